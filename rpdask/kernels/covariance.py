@@ -1,0 +1,103 @@
+"""Class means, scatter matrices and their inverse square roots."""
+
+from typing import Any
+
+import numpy as np
+
+from rpdask.kernels.jit import subroutine
+from rpdask.kernels.lanes import first, full, load, load_first, repeat, store, total, where, width
+from rpdask.kernels.scoring import Floats
+
+# A coordinate is collinear when the earlier ones leave this share of its variance unexplained,
+_COLLINEAR = 1e-12
+# and constant when its variance is this share of what it is over all classes.
+_CONSTANT = 1e-24
+# Only then does each variance gain this share of the latter.
+RIDGE = 1e-8
+
+
+@subroutine
+def add_moments(
+    rows: Floats, start: int, stop: int, centered: Floats, mean: Floats, scatter: Floats
+) -> None:
+    """Find the mean of rows[:, start:stop], and add their scatter to a lower triangle."""
+    n_components, n_lanes = len(rows), width(rows)
+    n_whole, n_last = divmod(stop - start, n_lanes)
+    last, in_last = start + n_whole * n_lanes, first(rows, n_last)
+    for j in range(n_components):
+        origin = rows[j, start]  # Summing offsets from it makes a constant's mean exact.
+        tail = load_first(rows, (j, last), n_last)
+        sums = where(in_last, tail - origin, 0.0)
+        for tile in range(n_whole):
+            sums += load(rows, (j, start + tile * n_lanes)) - origin
+        mean[j] = origin + total(sums) / (stop - start)
+        center = repeat(mean, j)
+        for tile in range(n_whole):
+            store(centered, (j, tile), load(rows, (j, start + tile * n_lanes)) - center)
+        store(centered, (j, n_whole), where(in_last, tail - center, 0.0))
+    for j in range(n_components):
+        for k in range(0, j + 1, 3):  # Three sums at once hide each one's latency.
+            k1, k2 = min(k + 1, j), min(k + 2, j)
+            sums = sums1 = sums2 = full(rows, 0.0)
+            for tile in range(n_whole + 1):
+                x = load(centered, (j, tile))
+                sums += x * load(centered, (k, tile))
+                sums1 += x * load(centered, (k1, tile))
+                sums2 += x * load(centered, (k2, tile))
+            scatter[j, k] += total(sums)
+            if k1 > k:
+                scatter[j, k1] += total(sums1)
+            if k2 > k1:
+                scatter[j, k2] += total(sums2)
+
+
+@subroutine
+def whiten(
+    scatter: Floats, freedom: int, variances: Floats, ridge: float, whitener: Floats
+) -> float:
+    """Find the lower triangular W for which W'W inverts the covariance, scatter / freedom.
+
+    `variances` are those over all classes; a coordinate that has none gets no weight. Returns the
+    log-determinant relative to them, or NaN if the covariance is singular and there is no ridge.
+    """
+    log_determinant, determinant, shrink = 0.0, 1.0, 1 / freedom
+    for j in range(len(variances)):
+        for k in range(j + 1):
+            whitener[j, k] = 0.0
+        if variances[j] == 0:
+            continue
+        # Regress coordinate j on each whitened one before it.
+        variance = unexplained = scatter[j, j] * shrink + ridge * variances[j]
+        for k in range(j):
+            slope = 0.0
+            for i in range(k + 1):
+                slope += whitener[k, i] * scatter[j, i]
+            slope *= shrink
+            unexplained -= slope * slope
+            for i in range(k + 1):
+                whitener[j, i] -= slope * whitener[k, i]
+        if ridge == 0 and unexplained <= _COLLINEAR * variance + _CONSTANT * variances[j]:
+            return np.nan
+        unexplained = max(unexplained, ridge * variances[j])
+        whitener[j, j] = 1.0
+        scale = 1 / np.sqrt(unexplained)
+        for k in range(j + 1):
+            whitener[j, k] *= scale
+        determinant *= unexplained / variances[j]
+        if determinant < 1e-200:
+            log_determinant, determinant = log_determinant + np.log(determinant), 1.0
+    return log_determinant + np.log(determinant)
+
+
+@subroutine
+def mahalanobis(tile: Floats, mean: Floats, whitener: Floats, centered: Floats) -> Any:
+    """Give each lane's squared Mahalanobis distance from `mean`."""
+    distance = full(tile, 0.0)
+    for j in range(len(tile)):
+        x = load(tile, j) - repeat(mean, j)
+        store(centered, j, x)
+        whitened = x * repeat(whitener, (j, j))
+        for k in range(j):
+            whitened += load(centered, k) * repeat(whitener, (j, k))
+        distance += whitened * whitened
+    return distance

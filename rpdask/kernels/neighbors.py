@@ -1,0 +1,174 @@
+"""k-nearest-neighbour votes for a tile of queries, for every k of a grid at once.
+
+Every point tied with the k-th distance votes. A tied vote goes to the class with the nearest
+point, and if that ties too, to the class that comes first in the block's order of precedence.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rpdask.kernels.jit import subroutine
+from rpdask.kernels.lanes import (
+    count,
+    farther,
+    full,
+    load,
+    nearer,
+    repeat,
+    scratch,
+    sqrt,
+    store,
+    where,
+)
+from rpdask.kernels.scoring import Floats, Integers, is_rough
+
+_RUNGS = 6  # As many as fit in registers.
+# Distances tie when they agree to this share of the coordinates' size, which is above rounding.
+_TIE, _ROUGH_TIE = 1e-9, 3e-6
+
+
+class Workspace(NamedTuple):
+    """Memory for one tile. All distances are squared."""
+
+    queries: Floats  # (n_components, lanes)
+    distances: Floats  # (n_points, lanes)
+    spill: Floats  # (n_points, lanes)
+    shortlist: Floats  # (n_classes * depth, lanes): each class's nearest, in order
+    radii: Floats  # (largest k + 1, lanes): the nearest of any class, in order
+    reaches: Floats  # (n_classes, lanes): up to where a distance ties with a class's nearest
+    winners: Floats  # (n_ks, lanes)
+    doubts: Floats  # (n_ks, lanes): 1 where float32 cannot tell the winner
+    short_bounds: Integers  # (n_classes + 1,)
+    near_bounds: Integers  # (n_classes + 1,)
+
+
+def workspace(points: Floats, n_classes: int, grid: Integers) -> Workspace:
+    """Make room to search among points of shape (..., n_components, n_points)."""
+    (d, n_points), largest_k = points.shape[-2:], int(grid.max())
+    # A class that has more than half of the k nearest wins, so no class needs a longer list.
+    depth = largest_k // 2 + 1
+    lengths = (d, n_points, max(n_points, n_classes * depth), n_classes * depth, largest_k + 1)
+    tiles = (
+        scratch(length + _RUNGS, dtype=points.dtype)[:length]  # Writes run over the end.
+        for length in (*lengths, n_classes, len(grid), len(grid))
+    )
+    return Workspace._make((*tiles, np.arange(n_classes + 1) * depth, np.zeros(n_classes + 1, int)))
+
+
+@subroutine
+def measure(points: Floats, n_points: int, work: Workspace) -> None:
+    """Find the distances from the queries to the first `n_points` points."""
+    queries, last = work.queries, n_points - 1
+    for i in range(0, n_points, 4):
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        sum0 = sum1 = sum2 = sum3 = full(queries, 0.0)
+        for j in range(len(queries)):
+            query = load(queries, j)
+            gap0, gap1 = query - repeat(points, (j, i)), query - repeat(points, (j, i1))
+            gap2, gap3 = query - repeat(points, (j, i2)), query - repeat(points, (j, i3))
+            sum0, sum1 = sum0 + gap0 * gap0, sum1 + gap1 * gap1
+            sum2, sum3 = sum2 + gap2 * gap2, sum3 + gap3 * gap3
+        for offset, distance in enumerate((sum0, sum1, sum2, sum3)):
+            store(work.distances, i + offset, distance)
+
+
+@subroutine
+def keep_nearest(distances: Floats, nearest: Floats, spill: Floats) -> None:
+    """Fill `nearest` with each lane's smallest distances, in order.
+
+    Each distance sinks down a ladder of rungs without a branch. What falls off the end is sorted
+    by the next pass.
+    """
+    for start in range(0, len(nearest), _RUNGS):
+        source, more = distances if start == 0 else spill, start + _RUNGS < len(nearest)
+        r0 = r1 = r2 = r3 = r4 = r5 = full(distances, np.inf)
+        for i in range(len(distances)):
+            x = load(source, i)
+            r0, x = nearer(r0, x), farther(r0, x)
+            r1, x = nearer(r1, x), farther(r1, x)
+            r2, x = nearer(r2, x), farther(r2, x)
+            r3, x = nearer(r3, x), farther(r3, x)
+            r4, x = nearer(r4, x), farther(r4, x)
+            if more:
+                store(spill, i, farther(r5, x))
+            r5 = nearer(r5, x)
+        for offset, rung in enumerate((r0, r1, r2, r3, r4, r5)):
+            store(nearest, start + offset, rung)
+
+
+@subroutine
+def reach(distance: Any, size: Any, queries: Floats) -> Any:
+    """Give the largest distance that ties with `distance`, for queries of length `size`."""
+    radius = sqrt(distance)
+    radius += (_ROUGH_TIE if is_rough(queries) else _TIE) * (radius + size)
+    return radius * radius
+
+
+@subroutine
+def lengths(queries: Floats) -> Any:
+    """Give the Euclidean length of each query."""
+    squares = full(queries, 0.0)
+    for j in range(len(queries)):
+        squares += load(queries, j) * load(queries, j)
+    return sqrt(squares)
+
+
+@subroutine
+def elect(
+    bounds: Integers, grid: Integers, precedence: Integers, live: Any, work: Workspace
+) -> None:
+    """Turn the measured distances into winners, for the lanes in `live`."""
+    size, depth = lengths(work.queries), work.short_bounds[1]
+    for g in range(len(precedence)):
+        nearest = work.shortlist[g * depth : (g + 1) * depth]
+        keep_nearest(work.distances[bounds[g] : bounds[g + 1]], nearest, work.spill)
+        store(work.reaches, g, reach(load(nearest, 0), size, work.queries))
+
+    voters, voter_bounds = work.shortlist, work.short_bounds
+    for on_shortlist in (True, False):
+        keep_nearest(voters, work.radii, work.spill)
+        n_tied, widest = 0, full(voters, 0.0)
+        for i, k in enumerate(grid):
+            radius = reach(load(work.radii, k - 1), size, voters)
+            tied = load(work.radii, k) <= radius
+            winner, doubt = _poll(voters, voter_bounds, radius, precedence, work)
+            store(work.winners, i, winner)
+            store(work.doubts, i, where(tied, 1.0, doubt))
+            n_tied, widest = n_tied + count(tied & live), farther(widest, radius)
+        if is_rough(voters) or n_tied == 0 or not on_shortlist:
+            return
+        # Ties can reach past the shortlist, so poll everything that is near enough.
+        _drop_far(bounds, where(live, widest, -1.0), work)
+        voters, voter_bounds = work.distances[: work.near_bounds[-1]], work.near_bounds
+
+
+@subroutine
+def _poll(
+    voters: Floats, bounds: Integers, radius: Any, precedence: Integers, work: Workspace
+) -> Any:
+    """Give the class with most voters within `radius`, and 1 where only precedence decides."""
+    winner = doubt = nearest = nearest_reach = full(voters, 0.0)
+    most = full(voters, -1.0)
+    for g in precedence:
+        votes = full(voters, 0.0)
+        for i in range(bounds[g], bounds[g + 1]):
+            votes += where(load(voters, i) <= radius, 1.0, 0.0)
+        own, own_reach = load(work.shortlist, work.short_bounds[g]), load(work.reaches, g)
+        wins = (most < votes) | ((votes == most) & (own_reach < nearest))
+        doubt = where(wins, 0.0, where((votes == most) & (own <= nearest_reach), 1.0, doubt))
+        winner, most = where(wins, g, winner), where(wins, votes, most)
+        nearest, nearest_reach = where(wins, own, nearest), where(wins, own_reach, nearest_reach)
+    return winner, doubt
+
+
+@subroutine
+def _drop_far(bounds: Integers, radius: Any, work: Workspace) -> None:
+    """Pack the points that are within `radius` in some lane to the front of the distances."""
+    n_kept = 0
+    for g in range(len(bounds) - 1):
+        for i in range(bounds[g], bounds[g + 1]):
+            distance = load(work.distances, i)
+            store(work.distances, n_kept, distance)
+            n_kept += count(distance <= radius) > 0
+        work.near_bounds[g + 1] = n_kept

@@ -1,0 +1,61 @@
+"""What the base learners' kernels share: the layout of rows, and the count of errors.
+
+A candidate's projected rows have shape (n_components, n_rows), sorted by class, and are classified
+a tile of lanes at a time. Each kernel runs in float64, where its counts are exact, and in float32,
+where it is twice as fast and rows too close to call are counted apart as doubtful.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rpdask.kernels.jit import subroutine
+from rpdask.kernels.lanes import MOST_LANES, load_first, store
+
+Floats = NDArray[Any]
+Integers = NDArray[np.int64]
+Votes = NDArray[np.int16]
+
+UNKNOWN = 2**62  # The ceiling of a candidate that was not scored to the end.
+
+
+class Layout(NamedTuple):
+    """Where each class's rows lie: class g has those from bounds[g] to bounds[g + 1]."""
+
+    train: Integers
+    scored: Integers  # The same as `train`, unless validation rows follow the training rows.
+    leave_out: bool
+
+
+class Tally(NamedTuple):
+    """What scoring the candidates of some blocks yields."""
+
+    floors: Integers  # (n_blocks, n_candidates): errors that are certain
+    ceilings: Integers  # (n_blocks, n_candidates): those, plus the doubtful rows
+    votes: Votes  # (n_blocks, n_scored + padding): of each block's last candidate
+
+
+def empty_votes(n_blocks: int, n_rows: int) -> Votes:
+    """Make room for votes, and for the last tile to spill over."""
+    return np.empty((n_blocks, n_rows + MOST_LANES), np.int16)
+
+
+def empty_tally(projected: Floats, layout: Layout) -> Tally:
+    """Make room to score candidates of shape (n_blocks, n_candidates, n_components, n_rows)."""
+    floors = np.zeros(projected.shape[:2], np.int64)
+    votes = empty_votes(len(projected), layout.scored[-1] - layout.scored[0])
+    return Tally(floors, np.full_like(floors, UNKNOWN), votes)
+
+
+@subroutine
+def fill_tile(tile: Floats, rows: Floats, start: int, stop: int) -> None:
+    """Copy as many of rows[:, start:stop] as fit into the lanes of `tile`."""
+    for j in range(len(tile)):
+        store(tile, j, load_first(rows, (j, start), stop - start))
+
+
+@subroutine
+def is_rough(projected: Floats) -> bool:
+    """Tell whether the rows are in float32."""
+    return projected.itemsize == 4
