@@ -19,6 +19,7 @@ from rpdask.kernels.scoring import (
     empty_votes,
     fill_tile,
     is_rough,
+    labels_of,
 )
 
 
@@ -43,13 +44,12 @@ def assess(
 
     A `tree`, which speeds up a search among many points, serves one candidate only.
     """
-    sizes = np.diff(layout.scored)
-    labels = np.repeat(np.arange(len(sizes), dtype=projected.dtype), sizes)
+    labels = labels_of(layout.scored).astype(projected.dtype)
     votes = empty_votes(len(grid), len(labels))
     errors, doubts = np.empty((2, len(grid)), np.int64)
     counts = _Count(np.resize(labels, votes.shape[1]), errors, doubts, votes)
     tally, ks = empty_tally(projected, layout), np.empty(len(projected), np.int64)
-    work = workspace(projected, len(sizes), grid)
+    work = workspace(projected, len(layout.train) - 1, grid)
     _assess(projected, layout, grid, precedence, tree, limit, work, counts, tally, ks)
     return tally, ks
 

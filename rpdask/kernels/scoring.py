@@ -36,6 +36,11 @@ class Tally(NamedTuple):
     votes: Votes  # (n_blocks, n_scored + padding): of each block's last candidate
 
 
+def labels_of(bounds: Integers) -> Integers:
+    """Give the class of each row from bounds[0] to bounds[-1]."""
+    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+
+
 def empty_votes(n_blocks: int, n_rows: int) -> Votes:
     """Make room for votes, and for the last tile to spill over."""
     return np.empty((n_blocks, n_rows + MOST_LANES), np.int16)

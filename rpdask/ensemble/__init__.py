@@ -1,0 +1,1 @@
+"""The statistics: projections, base learners, blocks and voting, on plain arrays."""

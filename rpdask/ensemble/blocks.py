@@ -1,0 +1,88 @@
+"""Fitted blocks, as plain arrays, and their votes on new rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from rpdask.ensemble.learners.base import Learner, Rules
+from rpdask.ensemble.rows import Matrix, Scaling, scale_rows
+from rpdask.execution.batches import split
+from rpdask.execution.cancellation import stop_if_cancelled
+from rpdask.kernels.scoring import Floats, Votes
+
+_CELLS_PER_PRODUCT = 2**18
+_LEAST_COMPONENTS_PER_PRODUCT = 64
+_SECONDS_PER_PRODUCT = 0.2
+
+
+@dataclass(frozen=True, repr=False)
+class Blocks:
+    """One or more fitted blocks. The first axis of every array but the scaling is the block."""
+
+    scaling: Scaling
+    learner: Learner
+    projections: Floats  # (n_blocks, n_components, n_features), or feature indices without the last
+    rules: Rules
+    votes: Votes  # (n_blocks, n_scored): those that the error estimate counted
+    errors: Floats  # (n_blocks,): the share of those votes that is wrong
+
+    def __len__(self) -> int:
+        return len(self.errors)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted {self.learner.name} block{'s' * (len(self) > 1)}>"
+
+    @property
+    def seconds_per_row(self) -> float:
+        """A guess at the time that all the blocks take to vote on a row."""
+        d, n_train = self.projections.shape[1], self.votes.shape[1]
+        return 4e-11 * self.projections.size + len(self) * self.learner.seconds_per_row(n_train, d, 2)
+
+    def vote(self, X: Matrix) -> Votes:
+        """Give (n_blocks, n_rows) votes on finite rows, as indices into the sorted classes."""
+        X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+        if X.shape[1:] != self.scaling.center.shape:
+            raise ValueError(f"X has shape {X.shape}, not {len(self.scaling.center)} columns.")
+        rows = scale_rows(X, self.scaling, np.arange(X.shape[0]))
+        d = self.projections.shape[1]
+        components = _CELLS_PER_PRODUCT // (rows.n_rows + self.projections[0, 0].size)
+        in_cache = max(components, _LEAST_COMPONENTS_PER_PRODUCT) // d
+        in_time = int(len(self) * _SECONDS_PER_PRODUCT / (self.seconds_per_row * rows.n_rows))
+        votes = np.empty((len(self), rows.n_rows), np.int16)
+        for group in split(len(self), min(in_cache, in_time)):
+            stop_if_cancelled()
+            some = slice(group.start, group.stop)
+            rules = {name: values[some] for name, values in self.rules.items()}
+            votes[some] = self.learner.vote(rows.project(self.projections[None, some])[0], rules)
+        return votes
+
+
+def join(parts: list[Blocks]) -> Blocks:
+    """Put blocks together. It empties `parts` as it goes, so that no model is held twice."""
+    if len(parts) == 1:
+        return parts.pop()
+    n_blocks = sum(map(len, parts))
+
+    def room(like: NDArray[Any]) -> NDArray[Any]:
+        return np.empty((n_blocks, *like.shape[1:]), like.dtype)
+
+    whole = replace(
+        parts[0],
+        projections=room(parts[0].projections),
+        rules={name: room(values) for name, values in parts[0].rules.items()},
+        votes=room(parts[0].votes),
+        errors=room(parts[0].errors),
+    )
+    stop = n_blocks
+    while parts:
+        part = parts.pop()
+        some = slice(stop - len(part), stop)
+        whole.projections[some], whole.votes[some] = part.projections, part.votes
+        whole.errors[some] = part.errors
+        for name, values in part.rules.items():
+            whole.rules[name][some] = values
+        stop = some.start
+    return whole

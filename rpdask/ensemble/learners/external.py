@@ -1,0 +1,80 @@
+"""Any scikit-learn classifier as a base learner."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from rpdask.ensemble.learners.base import Bounds, Learner, Rules, count_in_turn
+from rpdask.execution.cancellation import stop_if_cancelled
+from rpdask.kernels.draws import Keys
+from rpdask.kernels.scoring import UNKNOWN, Floats, Layout, Votes, labels_of
+
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class External(Learner):
+    """A classifier that is cloned and really refitted for every fold."""
+
+    name = "external"
+    # Training error is no default here: a tree's is zero on every projection.
+    error_estimates = ("cv", "training", "loo", "split")
+    screens = False
+
+    classifier: Any
+    error_estimate: str = "cv"
+
+    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+        labels, templates = labels_of(layout.scored), [self._seeded(key) for key in keys]
+
+        def count(block: int, rows: Floats, limit: int) -> tuple[int, int]:
+            errors = 0
+            for fold, votes in self._estimate(templates[block], rows, layout):
+                errors += np.count_nonzero(votes != labels[fold])
+                if errors >= limit:
+                    return errors, UNKNOWN
+            return errors, errors
+
+        return count_in_turn(projected, count)
+
+    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+        votes = np.empty((len(keys), layout.scored[-1] - layout.scored[0]), np.int16)
+        classifiers, labels = np.empty(len(keys), object), labels_of(layout.train)
+        for block, rows in enumerate(projected):
+            template = self._seeded(keys[block])
+            for fold, fold_votes in self._estimate(template, rows, layout):
+                votes[block, fold] = fold_votes
+            classifiers[block] = template.fit(rows.T[: len(labels)].copy(), labels)
+        return votes, {"classifiers": classifiers}
+
+    def vote(self, projected: Floats, rules: Rules) -> Votes:
+        pairs = zip(rules["classifiers"], projected, strict=True)
+        return np.array([classifier.predict(rows.T) for classifier, rows in pairs], np.int16)
+
+    def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
+        return 1e-4
+
+    def _seeded(self, key: np.uint64) -> Any:
+        """Clone the classifier, and give the block's seed to each part that has none."""
+        unseeded = [
+            name
+            for name, value in self.classifier.get_params().items()
+            if name.split("__")[-1] == "random_state" and value is None
+        ]
+        return clone(self.classifier).set_params(**dict.fromkeys(unseeded, int(key) % 2**31))
+
+    def _estimate(self, template: Any, rows: Floats, layout: Layout) -> Iterator[tuple[Any, Any]]:
+        """Yield the places of some scored rows, and the votes on them, until all have one."""
+        labels = labels_of(layout.train)
+        train, scored = rows.T[: len(labels)], rows.T[layout.scored[0] :]
+        if self.error_estimate in ("training", "split"):
+            yield slice(None), clone(template).fit(train.copy(), labels).predict(scored.copy())
+            return
+        n_folds = len(labels) if self.error_estimate == "loo" else min(_FOLDS, len(labels))
+        for first in range(n_folds):
+            stop_if_cancelled()
+            fold = np.arange(len(labels)) % n_folds == first  # Stratified, as rows are by class.
+            yield fold, clone(template).fit(train[~fold], labels[~fold]).predict(train[fold])

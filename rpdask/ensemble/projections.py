@@ -1,0 +1,62 @@
+"""Random projections, and the plain space in which a block searches them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rpdask.ensemble.rows import Rows
+from rpdask.kernels.draws import Keys, normals, subsets
+from rpdask.kernels.frames import orthonormalize
+from rpdask.kernels.scoring import Floats
+
+PROJECTIONS = ("gaussian", "haar", "axis")
+Projection = str | Callable[[int, int, np.random.Generator], Any]
+
+
+def draw_projections(kind: Projection, keys: Keys, n_components: int, n_features: int) -> Floats:
+    """Draw a matrix (n_components, n_features) for each key, or for "axis" as many indices."""
+    if callable(kind):
+        matrices = [_call(kind, key, n_components, n_features) for key in keys.ravel()]
+        return np.array(matrices).reshape(*keys.shape, n_components, n_features)
+    if kind == "axis":
+        return subsets(keys, n_components, n_features)
+    matrices = normals(keys, (n_components, n_features), n_features**-0.5)
+    return orthonormalize(matrices) if kind == "haar" else matrices
+
+
+def _call(draw: Callable[..., Any], key: int, n_components: int, n_features: int) -> Floats:
+    drawn = draw(n_features, n_components, np.random.default_rng(key))
+    matrix = np.asarray(drawn.toarray() if sparse.issparse(drawn) else drawn, np.float64)
+    if matrix.shape != (n_features, n_components):
+        raise ValueError(
+            "projection(n_features, n_components, rng) must return a matrix of shape "
+            f"{(n_features, n_components)}, but it returned shape {matrix.shape}."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError("The projection function returned NaN or infinity.")
+    return matrix.T
+
+
+@dataclass(frozen=True)
+class Space:
+    """Where candidates are drawn and tried: by default, on the features themselves."""
+
+    rows: Rows
+    kind: Projection
+    n_components: int
+
+    @property
+    def candidate_size(self) -> int:
+        """The number of draws in each component of a candidate."""
+        return 1 if self.kind == "axis" else self.rows.n_features
+
+    def draw(self, keys: Keys) -> Floats:
+        """Draw one candidate for each key."""
+        return draw_projections(self.kind, keys, self.n_components, self.rows.n_features)
+
+    def lift(self, winners: Floats, keys: Keys) -> Floats:
+        """Turn each block's winner into a projection of the original features."""
+        return winners

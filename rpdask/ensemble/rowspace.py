@@ -1,0 +1,101 @@
+"""The search among wide rows, at a cost for each candidate that is free of their width.
+
+With K = X X' and Q = X' K^(-1/2), a Gaussian projection A acts on the rows only through the small
+Gaussian matrix A Q. So candidates are drawn small and applied to K^(1/2), and only a winner is
+completed with its part outside the rows' span. See docs/method.md.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from rpdask.ensemble.projections import Projection, Space
+from rpdask.ensemble.rows import DenseRows, Rows
+from rpdask.kernels.draws import Keys, normals
+from rpdask.kernels.frames import orthonormalize
+from rpdask.kernels.scoring import Floats
+
+_MOST_ROWS = 5000  # Beyond, factoring K takes minutes.
+_NULL = 1e-8  # An eigenvalue of K below this share of the largest counts as zero.
+_TOLERANCE = 1e-9
+_CELLS_LIFTED_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class RowSpace(Space):
+    """A space whose `rows` are K^(1/2), followed for Haar projections by zero features."""
+
+    original: Rows
+    inverse_root: Floats  # K^(-1/2), zero on K's null space
+
+    def draw(self, keys: Keys) -> Floats:
+        d, n, p = self.n_components, self.original.n_rows, self.original.n_features
+        if self.kind == "gaussian":
+            return normals(keys, (d, n), p**-0.5)
+        # Gram-Schmidt needs only the inner products of the other p - n coordinates. Those are
+        # Wishart, so d coordinates that hold Bartlett's triangular factor can stand in.
+        draws = normals(keys, (d, n + d), 1.0)
+        diagonal = np.arange(d)
+        uniform = special.ndtr(draws[..., diagonal, n + diagonal].astype(np.float64))
+        draws[..., n:] = np.tril(draws[..., n:])
+        draws[..., diagonal, n + diagonal] = np.sqrt(special.chdtri(p - n - diagonal, uniform))
+        return orthonormalize(draws)
+
+    def lift(self, winners: Floats, keys: Keys) -> Floats:
+        lifted = np.empty((*winners.shape[:2], self.original.n_features), np.float32)
+        step = max(_CELLS_LIFTED_AT_ONCE // lifted[0].size, 64 // winners.shape[1], 1)
+        for start in range(0, len(keys), step):
+            some = slice(start, start + step)
+            lifted[some] = self._complete(winners[some], keys[some])
+        return lifted
+
+    def _complete(self, winners: Floats, keys: Keys) -> Floats:
+        n, p = self.original.n_rows, self.original.n_features
+        inside = winners[..., :n]
+        fresh = normals(keys, (winners.shape[1], p), p**-0.5)
+        if self.kind == "gaussian":
+            return self._replace_inside(fresh, inside)
+        spanned = self.rows.combine_features(winners) @ self.inverse_root
+        missing = np.eye(self.n_components) - spanned @ spanned.mT
+        outside = orthonormalize(self._replace_inside(fresh, np.zeros_like(inside)))
+        return self._replace_inside(np.linalg.cholesky(missing) @ outside, inside)
+
+    def _replace_inside(self, projections: Floats, inside: Floats) -> Floats:
+        """Keep the projections' part outside the rows' span, and put `inside` Q' within it."""
+        flat = projections.reshape(-1, projections.shape[-1])
+        present = self.original.combine_features(flat) @ self.inverse_root
+        change = (inside.reshape(len(flat), -1) - present) @ self.inverse_root
+        result = self.original.combine_rows(change)
+        result += flat
+        return result.reshape(projections.shape)
+
+    def is_faithful(self) -> bool:
+        """Try one projection, since K squares the spread between large and small features."""
+        keys = np.zeros((1, 1), np.uint64)
+        candidate = self.draw(keys)
+        expected = self.rows.project(candidate)
+        found = self.original.project(self._complete(candidate[0], keys[0] + 1)[None])
+        return bool(np.linalg.norm(found - expected) <= _TOLERANCE * np.linalg.norm(expected))
+
+
+def cheapest_space(rows: Rows, kind: Projection, n_components: int) -> Space:
+    """Choose the row space where it saves work and loses nothing, and else the features."""
+    n, p = rows.n_rows, rows.n_features
+    wide = p > 1.5 * n + n_components and n <= _MOST_ROWS and n * n <= 100 * rows.n_stored
+    if wide and kind in ("gaussian", "haar"):
+        space = row_space(rows, kind, n_components)
+        if space.is_faithful():
+            return space
+    return Space(rows, kind, n_components)
+
+
+def row_space(rows: Rows, kind: Projection, n_components: int) -> RowSpace:
+    """Factor the rows, of which there must be at least `n_components` fewer than features."""
+    values, vectors = np.linalg.eigh(rows.gram())
+    kept = values > _NULL * values[-1]
+    roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    root = (vectors * roots) @ vectors.T  # Symmetric, so the eigenvectors' signs cannot matter.
+    if kind == "haar":
+        root = np.pad(root, ((0, n_components), (0, 0)))
+    return RowSpace(DenseRows(root), kind, n_components, rows, (vectors / roots) @ vectors.T)

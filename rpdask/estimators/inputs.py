@@ -1,0 +1,103 @@
+"""Check the rows and labels that users bring, and learn their scaling."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from rpdask.ensemble.rows import Matrix, Scaling
+from rpdask.kernels.scoring import Integers
+
+MOST_CLASSES = 1000
+_LARGEST = 1e150  # Variances of larger values overflow.
+
+
+def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
+    """Give X as finite numbers. With `reset`, its columns become the estimator's."""
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    X = sparse.csr_array(X) if sparse.issparse(X) else X
+    if X.dtype.kind not in "biuf":
+        X = X.astype(np.float64)
+    values = X.data if sparse.issparse(X) else X
+    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+        if sparse.issparse(X):
+            cells = X.tocoo()
+            places = np.transpose(cells.coords)[~np.isfinite(cells.data)]
+        else:
+            places = np.argwhere(~np.isfinite(X))
+        row, column = places[np.lexsort(places.T[::-1])[0]]
+        names = getattr(estimator, "feature_names_in_", None)
+        raise ValueError(
+            f"{name} has NaN or infinity in {len(places)} of its cells, first at row {row}, column "
+            f"{column}{'' if names is None else f' ({names[column]!r})'}, counting from 0. "
+            "Fill missing cells first, for example with sklearn.impute.SimpleImputer in a pipeline."
+        )
+    return X
+
+
+def check_labels(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
+    """Give one class label for each row."""
+    if y is None:
+        raise ValueError(f"Fitting requires {name} to be passed, but the target {name} is None.")
+    # scikit-learn would turn pandas' nullable integers and booleans into floats.
+    y = column_or_1d(y.to_numpy() if isinstance(y, pd.Series) else y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"{name} has {len(y)} labels for {n_rows} rows.")
+    if (missing := np.flatnonzero(pd.isna(y))).size:
+        raise ValueError(
+            f"{name} has None or NaN for {len(missing)} of its labels, first at row {missing[0]}, "
+            "counting from 0. Leave those rows out."
+        )
+    check_classification_targets(y)
+    return y
+
+
+def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """Give the sorted classes, and each row's index among them."""
+    classes, labels = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Two or more are needed.")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. "
+            "Is it an ID or a measurement?"
+        )
+    return classes, labels
+
+
+def encode_validation_labels(y_val: NDArray[Any], classes: NDArray[Any]) -> Integers:
+    """Give each validation row's index among the training classes, all of which must occur."""
+    index = {label: i for i, label in enumerate(classes.tolist())}
+    present = dict.fromkeys(y_val.tolist())
+    if unknown := [label for label in present if label not in index]:
+        raise ValueError(f"y_val has the class {unknown[0]!r}, which y lacks.")
+    if absent := [label for label in index if label not in present]:
+        raise ValueError(f"y_val has no row of class {absent[0]!r}, so its errors are unknown.")
+    return np.array([index[label] for label in y_val.tolist()])
+
+
+def learn_scaling(X: Matrix, standardize: bool, center: bool, rescale: bool) -> Scaling:
+    """Learn the scaling. To `rescale` is to bring all values below 1, by one power of two."""
+    low, high = (
+        np.asarray(extreme.toarray() if sparse.issparse(X) else extreme, np.float64).ravel()
+        for extreme in (X.min(axis=0), X.max(axis=0))
+    )
+    if (largest := np.maximum(high, -low)).max() > _LARGEST:
+        raise ValueError(
+            f"Column {largest.argmax()} of X holds a value of size {largest.max():.3g}, and the "
+            f"limit is {_LARGEST:g}. Is it a code for a missing cell?"
+        )
+    # Clipping makes a constant column exactly zero.
+    means = np.clip(X.sum(axis=0, dtype=np.float64) / X.shape[0], low, high) * center
+    factor = np.ones_like(means)
+    if standardize:
+        factor /= StandardScaler(with_mean=False).fit(X.astype(np.float64, copy=False)).scale_
+    if rescale:
+        reach = (np.maximum(high - means, means - low) * factor).max()
+        factor = np.ldexp(factor, -max(np.frexp(reach)[1], -900))
+    return Scaling(means, factor)

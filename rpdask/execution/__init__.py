@@ -1,0 +1,1 @@
+"""Batches of tasks on Dask, with progress and cancellation. Nothing here is statistics."""

@@ -1,0 +1,178 @@
+"""Run a function over batches, as Dask delayed tasks, on threads or on a cluster."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+from uuid import uuid4
+
+import dask
+import dask.threaded
+from dask.callbacks import Callback
+from dask.delayed import Delayed
+from dask.system import cpu_count
+
+from rpdask.execution.batches import batch_size, split
+from rpdask.execution.blas import one_blas_thread
+from rpdask.execution.cancellation import cancel_on_exit
+from rpdask.execution.progress import progress_bar
+
+Task = Callable[[Any, range], Any]  # Called with what all batches share, and one batch.
+Receiver = Callable[[range, Any], None]  # Called in the caller's thread, with a batch's result.
+
+
+def delayed_batches(task: Task, shared: Any, batches: Sequence[range]) -> list[Delayed]:
+    """Build one delayed call for each batch. `shared` is one node, so a worker gets it once."""
+    token = uuid4().hex  # Hashing the data instead would cost more than many a task.
+    node = dask.delayed(_Opaque(shared), name=f"shared-{token}", traverse=False)
+    call = dask.delayed(_run_batch, name=f"run-{token}")
+    return [
+        call(task, node, batch, dask_key_name=(f"{task.__name__}-{token}", batch.start))
+        for batch in batches
+    ]
+
+
+class _Opaque:
+    """Keeps Dask from looking for tasks inside a value."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _run_batch(task: Task, shared: _Opaque, batch: range) -> Any:
+    with one_blas_thread():
+        return task(shared.value, batch)
+
+
+class Executor(ABC):
+    """Somewhere to run tasks."""
+
+    overhead: ClassVar[float]  # Seconds that a task costs before it does anything.
+
+    @property
+    @abstractmethod
+    def n_workers(self) -> int:
+        """How many tasks can run at once."""
+
+    @abstractmethod
+    def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
+        """Hand over each result as it arrives. On any exception, cancel the rest."""
+
+    def batches(self, n_items: int, seconds_each: float, most: int | None = None) -> list[range]:
+        """Cut range(n_items) into batches that suit this executor."""
+        size = batch_size(n_items, seconds_each, self.n_workers, self.overhead)
+        return split(n_items, min(size, most or size))
+
+    def map(
+        self, task: Task, shared: Any, batches: Sequence[range], unit: str, progress: bool | None
+    ) -> list[Any]:
+        """Give the results in the order of the batches."""
+        results = {}
+        with progress_bar(sum(map(len, batches)), unit, progress) as advance:
+
+            def receive(batch: range, result: Any) -> None:
+                results[batch] = result
+                advance(len(batch))
+
+            self.stream(task, shared, batches, receive)
+        return [results.pop(batch) for batch in batches]
+
+
+@dataclass(frozen=True)
+class Local(Executor):
+    """Dask's threads, or another single-machine scheduler that the user configured."""
+
+    overhead = 5e-4
+    n_threads: int
+    scheduler: Any = None
+
+    @property
+    def n_workers(self) -> int:
+        return self.n_threads
+
+    def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
+        if len(batches) == 1 and self.scheduler is None and not Callback.active:
+            receive(batches[0], _run_batch(task, _Opaque(shared), batches[0]))
+            return
+        tasks = delayed_batches(task, shared, batches)
+        batch_of = {delayed.key: batch for delayed, batch in zip(tasks, batches, strict=True)}
+
+        def on_done(key: Any, result: Any, *_: Any) -> None:
+            if key in batch_of:
+                receive(batch_of.pop(key), result)
+
+        # Given here, the callback is this call's alone; the user's own keep working.
+        callbacks = [*Callback.active, (None, None, None, on_done, None)]
+        with cancel_on_exit(), one_blas_thread():
+            results = dask.compute(
+                *tasks,
+                scheduler=self.scheduler or dask.threaded.get,
+                num_workers=self.n_threads,
+                callbacks=callbacks,
+            )
+        for delayed, result in zip(tasks, results, strict=True):
+            on_done(delayed.key, result)  # Some schedulers make no callbacks.
+
+
+@dataclass(frozen=True)
+class Cluster(Executor):
+    """The workers of a `distributed.Client`."""
+
+    overhead = 3e-3
+    client: Any
+
+    @property
+    def n_workers(self) -> int:
+        return max(sum(self.client.nthreads().values()), 2)  # More may be on their way.
+
+    def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
+        from distributed import as_completed
+
+        futures = self.client.compute(delayed_batches(task, shared, batches), optimize_graph=False)
+        batch_of = dict(zip(futures, batches, strict=True))
+        try:
+            for future, result in as_completed(futures, loop=self.client.loop, with_results=True):
+                if future.cancelled():
+                    raise result
+                receive(batch_of.pop(future), result)
+                future.release()  # Else it would be computed again if its worker were lost.
+        finally:
+            for future in batch_of:
+                future.release()
+
+
+def local_executor(n_jobs: int | None) -> Local:
+    """Give `n_jobs` threads; for None, one for each allowed core; for -2, one fewer."""
+    if n_jobs is not None:
+        return Local(n_jobs if n_jobs > 0 else max(_allowed_cores() + 1 + n_jobs, 1))
+    if _inside_worker():  # Its other threads have tasks of their own.
+        return Local(1)
+    return Local(dask.config.get("num_workers", None) or _allowed_cores())
+
+
+def active_executor(n_jobs: int | None) -> Executor:
+    """Give the active client or configured scheduler, unless `n_jobs` asks for threads."""
+    local = local_executor(n_jobs)
+    if n_jobs is not None or _inside_worker():
+        return local
+    if "distributed" in sys.modules:  # Otherwise there is no client, and importing it is slow.
+        client = getattr(dask.base.get_scheduler(), "__self__", None)
+        if isinstance(client, sys.modules["distributed"].Client):
+            return Cluster(client)
+    return Local(local.n_threads, dask.config.get("scheduler", None))
+
+
+def _inside_worker() -> bool:
+    worker = sys.modules.get("distributed.worker")
+    return worker is not None and hasattr(worker.thread_state, "execution_state")
+
+
+_MACHINE_CORES = cpu_count()  # Within the process's affinity and its container's quota.
+
+
+def _allowed_cores() -> int:
+    # joblib sets the second for the workers of a parallel grid search.
+    limits = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "NUMBA_NUM_THREADS"))
+    return max(min([_MACHINE_CORES, *(int(limit) for limit in limits if limit.isdecimal())]), 1)
