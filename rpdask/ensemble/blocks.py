@@ -39,7 +39,9 @@ class Blocks:
     def seconds_per_row(self) -> float:
         """A guess at the time that all the blocks take to vote on a row."""
         d, n_train = self.projections.shape[1], self.votes.shape[1]
-        return 4e-11 * self.projections.size + len(self) * self.learner.seconds_per_row(n_train, d, 2)
+        return 4e-11 * self.projections.size + len(self) * self.learner.seconds_per_row(
+            n_train, d, 2
+        )
 
     def vote(self, X: Matrix) -> Votes:
         """Give (n_blocks, n_rows) votes on finite rows, as indices into the sorted classes."""

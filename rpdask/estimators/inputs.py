@@ -48,10 +48,11 @@ def check_labels(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
     y = column_or_1d(y.to_numpy() if isinstance(y, pd.Series) else y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"{name} has {len(y)} labels for {n_rows} rows.")
-    if (missing := np.flatnonzero(pd.isna(y))).size:
+    missing = np.flatnonzero(~np.isfinite(y) if y.dtype.kind == "f" else pd.isna(y))
+    if missing.size:
         raise ValueError(
-            f"{name} has None or NaN for {len(missing)} of its labels, first at row {missing[0]}, "
-            "counting from 0. Leave those rows out."
+            f"{name} has None, NaN or infinity for {len(missing)} of its labels, first at row "
+            f"{missing[0]}, counting from 0. Leave those rows out."
         )
     check_classification_targets(y)
     return y

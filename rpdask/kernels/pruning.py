@@ -154,6 +154,8 @@ def _to_box(queries: Floats, boxes: Floats, box: int) -> Any:
     distance = full(queries, 0.0)
     for j in range(len(queries)):
         query = load(queries, j)
-        gap = query - minimum(maximum(query, repeat(boxes, (0, j, box))), repeat(boxes, (1, j, box)))
+        gap = query - minimum(
+            maximum(query, repeat(boxes, (0, j, box))), repeat(boxes, (1, j, box))
+        )
         distance += gap * gap
     return distance
