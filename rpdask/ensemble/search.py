@@ -14,7 +14,7 @@ from rpdask.kernels.draws import Keys, child_keys
 from rpdask.kernels.scoring import Floats, Integers, Layout, labels_of
 
 # One call handles many candidates, so that little time is spent holding the interpreter's lock,
-_CELLS_PER_CALL = 2**21  # but no more than stay in cache,
+_CELLS_PER_CALL = 2**20  # but no more than stay in cache,
 _SECONDS_PER_CALL = 0.1  # or than would delay Ctrl-C.
 _LEAST_CANDIDATES_PER_CALL = 16
 

@@ -101,7 +101,7 @@ def _assess(
     projected: Floats, layout: Layout, rules: Discriminants, work: _Workspace, tally: Tally
 ) -> None:
     for block in range(projected.shape[0]):
-        rule, limit = _rule_of(rules, block), UNKNOWN
+        rule, limit = _rule_of(rules, block), np.int64(UNKNOWN)
         for candidate in range(projected.shape[1]):
             rows = projected[block, candidate]
             rounding = _fit(rows, layout.train, rule, work)

@@ -26,6 +26,7 @@ from rpdask.kernels.scoring import Floats, Integers, is_rough
 _RUNGS = 6  # As many as fit in registers.
 # Distances tie when they agree to this share of the coordinates' size, which is above rounding.
 _TIE, _ROUGH_TIE = 1e-9, 3e-6
+_UNDERFLOW = 1e-18  # In float32, the square of anything smaller loses digits.
 
 
 class Workspace(NamedTuple):
@@ -59,18 +60,27 @@ def workspace(points: Floats, n_classes: int, grid: Integers) -> Workspace:
 @subroutine
 def measure(points: Floats, n_points: int, work: Workspace) -> None:
     """Find the distances from the queries to the first `n_points` points."""
-    queries, last = work.queries, n_points - 1
-    for i in range(0, n_points, 4):
-        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        sum0 = sum1 = sum2 = sum3 = full(queries, 0.0)
+    queries, distances = work.queries, work.distances
+    for i in range(0, n_points - 7, 8):  # Eight sums at once hide each one's latency.
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full(queries, 0.0)
         for j in range(len(queries)):
-            query = load(queries, j)
-            gap0, gap1 = query - repeat(points, (j, i)), query - repeat(points, (j, i1))
-            gap2, gap3 = query - repeat(points, (j, i2)), query - repeat(points, (j, i3))
-            sum0, sum1 = sum0 + gap0 * gap0, sum1 + gap1 * gap1
-            sum2, sum3 = sum2 + gap2 * gap2, sum3 + gap3 * gap3
-        for offset, distance in enumerate((sum0, sum1, sum2, sum3)):
-            store(work.distances, i + offset, distance)
+            query, x = load(queries, j), points[j, i:]
+            s0, s1 = s0 + _square(query - repeat(x, 0)), s1 + _square(query - repeat(x, 1))
+            s2, s3 = s2 + _square(query - repeat(x, 2)), s3 + _square(query - repeat(x, 3))
+            s4, s5 = s4 + _square(query - repeat(x, 4)), s5 + _square(query - repeat(x, 5))
+            s6, s7 = s6 + _square(query - repeat(x, 6)), s7 + _square(query - repeat(x, 7))
+        for offset, distance in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+            store(distances, i + offset, distance)
+    for i in range(n_points - n_points % 8, n_points):
+        distance = full(queries, 0.0)
+        for j in range(len(queries)):
+            distance += _square(load(queries, j) - repeat(points, (j, i)))
+        store(distances, i, distance)
+
+
+@subroutine
+def _square(x: Any) -> Any:
+    return x * x
 
 
 @subroutine
@@ -101,7 +111,10 @@ def keep_nearest(distances: Floats, nearest: Floats, spill: Floats) -> None:
 def reach(distance: Any, size: Any, queries: Floats) -> Any:
     """Give the largest distance that ties with `distance`, for queries of length `size`."""
     radius = sqrt(distance)
-    radius += (_ROUGH_TIE if is_rough(queries) else _TIE) * (radius + size)
+    if is_rough(queries):
+        radius += _ROUGH_TIE * (radius + size) + _UNDERFLOW
+    else:
+        radius += _TIE * (radius + size)
     return radius * radius
 
 
