@@ -79,11 +79,12 @@ def _by_class(name: str, given: Any, classes: NDArray[Any]) -> Floats:
     if hasattr(given, "to_dict") and given.ndim == 1 and set(given.index) == set(names):
         given = given.to_dict()  # Such as y.value_counts(), which is sorted by count.
     elif hasattr(given, "loc") and given.ndim == 2 and set(given.index) == set(given) == set(names):
-        given = given.loc[names, names]
+        given = given.to_dict("index")
     if isinstance(given, Mapping):
         if set(given) != set(names):
             raise ValueError(f"{name} has the keys {list(given)}, but the classes are {names}.")
-        given = [given[label] for label in names]
+        rows = (given[label] for label in names)
+        given = [_by_class(name, row, classes) if isinstance(row, Mapping) else row for row in rows]
     try:
         values = np.array(given, np.float64)
     except (TypeError, ValueError):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_random_state, get_tags
@@ -16,6 +15,7 @@ from rpdask.ensemble.search import Search
 from rpdask.estimators import inputs, settings
 from rpdask.estimators.decision import Stakes, check_stakes
 from rpdask.execution.blas import one_blas_thread
+from rpdask.execution.memory import check_memory
 from rpdask.kernels.scoring import Integers, Layout
 
 
@@ -71,7 +71,7 @@ def plan_fit(estimator: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> Plan:
     seed = int(check_random_state(estimator.random_state).randint(2**63 - 1, dtype=np.int64))
     layout = Layout(train, scored, estimate == "loo")
     search = Search(space, layout, learner, block_size, seed, scaling, np.argsort(scored_order))
-    _check_memory(n_blocks, search.bytes_per_block)
+    check_memory(n_blocks * search.bytes_per_block, "The model", "Lower n_blocks or n_components.")
     return Plan(search, n_blocks, estimate, classes, scored_labels, stakes)
 
 
@@ -83,12 +83,3 @@ def _stack(X: Matrix, X_val: Matrix) -> Matrix:
     if sparse.issparse(X) or sparse.issparse(X_val):
         return sparse.vstack([sparse.csr_array(X), sparse.csr_array(X_val)], format="csr")
     return np.concatenate([X, X_val])
-
-
-def _check_memory(n_blocks: int, bytes_per_block: int) -> None:
-    memory = psutil.virtual_memory().total
-    if n_blocks * bytes_per_block > memory:
-        raise ValueError(
-            f"The model would take {n_blocks * bytes_per_block / 1e9:,.0f} GB, and this machine "
-            f"has {memory / 1e9:,.0f} GB. Lower n_blocks or n_components."
-        )

@@ -1,0 +1,98 @@
+"""Bring in labels from a second file, and tidy them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rpdask.files.tables import names
+from rpdask.files.tables.cells import tidy_words
+from rpdask.files.tables.sources import blaming, open_sheet
+from rpdask.files.tables.table import Format, Table, counted, examples
+from rpdask.files.writing import PathLike
+
+
+def clean_labels(table: Table) -> Table:
+    """Merge spellings, and leave out rows that have no label."""
+    if table.labels is None:
+        return table
+    labels, merged = tidy_words(table.labels)
+    notes = [*table.notes, *(f"One class: {spellings}." for spellings in merged)]
+    table, known = replace(table, labels=labels, notes=notes), labels.notna().to_numpy()
+    if not known.any():
+        raise ValueError(f"the label column {labels.name!r} is empty.")
+    if not known.all():
+        notes.append(f"Left out {counted(int((~known).sum()), 'row')} with no label.")
+        table = table.take(known)
+    if table.groups is not None:
+        groups, _ = tidy_words(table.groups)
+        if groups.isna().any():
+            raise ValueError(f"{groups.name!r} has no group in {counted(groups.isna().sum(), 'row')}.")
+        table = replace(table, groups=groups)
+    return table
+
+
+def join_labels(table: Table, path: PathLike, label: str | None, groups: str | None) -> Table:
+    """Join on sample ID, and list the samples that only one file has."""
+    with blaming(path):
+        if table.ids.shape[1] == 0:
+            raise ValueError("the data have no ID column to join these labels on. Name it with --id.")
+        cells = _read_all(path, None, [name for name in (label, groups) if name])
+        key, samples, places = _best_join(table.ids, cells)
+        if names.match(samples, [key]).count(0):  # What looked like a header is a sample.
+            cells = _read_all(path, False, [])
+            key, samples, places = _best_join(table.ids, cells)
+        theirs = cells[key].str.strip()
+        found = places >= 0
+        if not found.any():
+            raise ValueError(
+                f"none of its samples ({examples(theirs.tolist())}) is in the data "
+                f"({examples(samples)})."
+            )
+        twice = theirs[theirs.duplicated() & (theirs != "")].tolist()
+        if twice:
+            raise ValueError(f"some samples stand twice: {examples(twice)}.")
+
+        def column(name: str, option: str) -> "pd.Series[Any]":
+            values = cells.iloc[:, names.find_column(name, cells.columns.tolist(), option)]
+            return values.iloc[places[found]].reset_index(drop=True)
+
+        labels = column(label or _usual_label(cells, key), "--label")
+        grouping = None if groups is None else column(groups, "--groups")
+    notes = list(table.notes)
+    if absent := [sample for sample, there in zip(samples, found, strict=True) if not there]:
+        notes.append(f"Left out {counted(len(absent), 'sample')} not in {path}: {examples(absent, 20)}.")
+    if unused := np.delete(theirs.to_numpy(), places[found]).tolist():
+        notes.append(f"{path} has {counted(len(unused), 'sample')} not in the data: {examples(unused, 20)}.")
+    return replace(table.take(found), labels=labels, groups=grouping, notes=notes)
+
+
+def _read_all(path: PathLike, header: bool | None, hints: list[str]) -> pd.DataFrame:
+    sheet = open_sheet(path, Format(decimal=".", header=header), hints)
+    chunks = list(sheet.chunks(range(len(sheet.names))))
+    if not chunks:
+        raise ValueError("it has a header, but no rows.")
+    return pd.concat(chunks, ignore_index=True).set_axis(sheet.names, axis=1)
+
+
+def _best_join(ids: pd.DataFrame, cells: pd.DataFrame) -> tuple[str, list[str], Any]:
+    """Find the pair of columns that match best. Row numbers are a last resort."""
+    joins = []
+    for ours in ids:
+        samples = ids[ours].str.strip().tolist()
+        for key in cells:
+            theirs = cells[key].str.strip().tolist()
+            places = np.array([-1 if j is None else j for j in names.match(samples, theirs)])
+            n_matched = len(set(places.tolist()) - {-1})
+            counting = theirs in ([str(j + k) for j in range(len(theirs))] for k in (0, 1))
+            joins.append(((n_matched > 0 and not counting, n_matched), key, samples, places))
+    return max(joins, key=lambda join: join[0])[1:]
+
+
+def _usual_label(cells: pd.DataFrame, key: str) -> str:
+    others = [name for name in cells if name != key and not names.is_id_name(name)]
+    usual = [name for name in others if name.casefold() in names.LABEL_NAMES] or others
+    if len(usual) != 1:
+        raise ValueError(f"name the column of classes with --label: {examples(list(cells), 8)}.")
+    return usual[0]

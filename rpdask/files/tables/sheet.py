@@ -1,0 +1,74 @@
+"""A file's named columns, whatever its format, and their reading as numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rpdask.files.tables.cells import Notation
+from rpdask.files.tables.table import examples
+
+MOST_COLUMNS = 2_000_000
+
+
+class Sheet(ABC):
+    """Columns that can be read in chunks of rows."""
+
+    names: list[str]  # Distinct. The first is "" if it has no name.
+    n_rows: int  # A guess, to refuse early what cannot fit in memory.
+    notes: list[str]
+    notation = Notation()
+    row_noun = "row"
+    nominal: Collection[str] = ()  # Columns that the file itself declares to hold levels.
+
+    @abstractmethod
+    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+        """Yield rows, indexed by their number in the file, with columns numbered from 0.
+
+        The columns in `as_text` hold the cells as written; the others may be parsed already.
+        """
+
+    def numbers(self, chunk: pd.DataFrame, columns: Sequence[int]) -> Any:
+        """Give these columns as floats, or name the first cell that is no number."""
+        part = chunk.iloc[:, list(columns)]
+        unparsed = [j for j, dtype in enumerate(part.dtypes) if dtype.kind not in "biuf"]
+        if unparsed:
+            parsed = np.setdiff1d(np.arange(len(columns)), unparsed)
+            values = np.empty(part.shape)
+            values[:, parsed] = part.iloc[:, parsed].to_numpy(np.float64, na_value=np.nan)
+            cells = pd.Series(part.iloc[:, unparsed].to_numpy(object).ravel())
+            numbers, strays = self.notation.parse(self._as_written(cells))
+            values[:, unparsed] = np.where(strays, np.inf, numbers).reshape(len(part), -1)
+        else:
+            values = part.to_numpy(np.float64)
+        if np.isinf(values).any():
+            row, j = np.argwhere(np.isinf(values))[0]
+            raise ValueError(
+                f"{self.row_noun} {part.index[row]}, column {columns[j] + 1} "
+                f"({self.names[columns[j]]!r}) holds {examples([part.iat[row, j]])}, which is not "
+                "a finite number. Correct it, or empty it to mark it as missing."
+            )
+        return values
+
+    def holds_text(self, cells: "pd.Series[Any]") -> bool:
+        """Tell whether a column has more words than numbers."""
+        if cells.dtype.kind in "biuf":
+            return False
+        numbers, words = self.notation.parse(self._as_written(cells.iloc[:1000]))
+        return bool(words.sum() > np.isfinite(numbers).sum())
+
+    def _as_written(self, cells: "pd.Series[Any]") -> "pd.Series[Any]":
+        return cells.astype(object).where(cells.notna(), "")
+
+
+def as_text(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Write a column of any type as a spreadsheet would show it."""
+    shown = {value: show(value) for value in cells.dropna().unique()}
+    return cells.astype(object).map(shown).fillna("").astype(object)
+
+
+def show(value: Any) -> str:
+    """Write a value, with no ".0" on a whole number."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
