@@ -13,7 +13,8 @@ from rpdask.datasets import make_paper_model
 from rpdask.ensemble import voting
 from rpdask.ensemble.projections import PROJECTIONS, draw_projections
 from rpdask.estimators.classifier import RPEnsembleClassifier
-from rpdask.estimators.settings import check_count, draw_seed
+from rpdask.estimators.running import draw_seed
+from rpdask.execution.limits import check_count
 from rpdask.kernels.draws import child_keys
 
 Labels = NDArray[np.int64]
@@ -129,7 +130,7 @@ def rp_parallel(
             raise TypeError(f"With clustertype={clustertype!r}, there is no argument {unused}.")
         clf.set_params(n_jobs=cores).fit(*data)
     else:
-        from rpdask.clusters import open_cluster
+        from rpdask.clusters.opening import open_cluster
 
         sizes = {"hosts": machines} if kind == "socket" else {}
         sizes |= {} if cores is None else {"threads": cores}  # type: ignore[dict-item]
@@ -165,7 +166,9 @@ def rp_ensemble_class(
     if not 1 <= alpha <= 2:
         raise ValueError(f"alpha is a mean of votes 1 and 2, so it cannot be {alpha}.")
     if not 0 <= skipped <= len(votes) or n_test not in (None, len(votes) - skipped):
-        raise ValueError(f"RP_out has {len(votes)} rows, not {skipped} and then {n_test} test rows.")
+        raise ValueError(
+            f"RP_out has {len(votes)} rows, not {skipped} and then {n_test} test rows."
+        )
     return 1 + (votes[skipped:].mean(axis=1) > alpha)
 
 

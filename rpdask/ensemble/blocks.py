@@ -11,11 +11,12 @@ from rpdask.ensemble.learners.base import Learner, Rules
 from rpdask.ensemble.rows import Matrix, Scaling, scale_rows
 from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
-from rpdask.kernels.scoring import Floats, Votes
+from rpdask.kernels.scoring import Floats, Integers, Votes
 
 _CELLS_PER_PRODUCT = 2**18
 _LEAST_COMPONENTS_PER_PRODUCT = 64
 _SECONDS_PER_PRODUCT = 0.2
+_BY_BLOCK = ("projections", "votes", "errors", "winners")
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +29,7 @@ class Blocks:
     rules: Rules
     votes: Votes  # (n_blocks, n_scored): those that the error estimate counted
     errors: Floats  # (n_blocks,): the share of those votes that is wrong
+    winners: Integers  # (n_blocks,): which of its candidates each block kept
 
     def __len__(self) -> int:
         return len(self.errors)
@@ -38,9 +40,23 @@ class Blocks:
     @property
     def seconds_per_row(self) -> float:
         """A guess at the time that all the blocks take to vote on a row."""
-        d, n_train = self.projections.shape[1], self.votes.shape[1]
-        return 4e-11 * self.projections.size + len(self) * self.learner.seconds_per_row(
-            n_train, d, 2
+        return 4e-11 * self.projections.size + len(self) * self.learner.seconds_to_vote(self.rules)
+
+    def is_whole(self) -> bool:
+        """Tell whether arrays from a file fit together, since the kernels check no index."""
+        arrays = (*(getattr(self, name) for name in _BY_BLOCK), *self.rules.values())
+        (n_features,), projections = self.scaling.center.shape, self.projections
+        if projections.dtype.kind == "i":
+            inside = (
+                projections.ndim == 2 and ((projections >= 0) & (projections < n_features)).all()
+            )
+        else:
+            inside = projections.shape[2:] == (n_features,)
+        return bool(
+            inside
+            and projections.size > 0
+            and all(len(array) == len(self) for array in arrays)
+            and self.learner.accepts(self.rules, projections.shape[1])
         )
 
     def vote(self, X: Matrix) -> Votes:
@@ -53,7 +69,7 @@ class Blocks:
         components = _CELLS_PER_PRODUCT // (rows.n_rows + self.projections[0, 0].size)
         in_cache = max(components, _LEAST_COMPONENTS_PER_PRODUCT) // d
         in_time = int(len(self) * _SECONDS_PER_PRODUCT / (self.seconds_per_row * rows.n_rows))
-        votes = np.empty((len(self), rows.n_rows), np.int16)
+        votes = np.empty((len(self), rows.n_rows), self.votes.dtype)
         for group in split(len(self), min(in_cache, in_time)):
             stop_if_cancelled()
             some = slice(group.start, group.stop)
@@ -66,25 +82,19 @@ def join(parts: list[Blocks]) -> Blocks:
     """Put blocks together. It empties `parts` as it goes, so that no model is held twice."""
     if len(parts) == 1:
         return parts.pop()
-    n_blocks = sum(map(len, parts))
-
-    def room(like: NDArray[Any]) -> NDArray[Any]:
-        return np.empty((n_blocks, *like.shape[1:]), like.dtype)
-
-    whole = replace(
-        parts[0],
-        projections=room(parts[0].projections),
-        rules={name: room(values) for name, values in parts[0].rules.items()},
-        votes=room(parts[0].votes),
-        errors=room(parts[0].errors),
-    )
-    stop = n_blocks
+    stop = sum(map(len, parts))
+    arrays = {name: _room(stop, getattr(parts[0], name)) for name in _BY_BLOCK}
+    rules = {name: _room(stop, values) for name, values in parts[0].rules.items()}
+    whole = replace(parts[0], rules=rules, **arrays)  # type: ignore[arg-type]
     while parts:
         part = parts.pop()
-        some = slice(stop - len(part), stop)
-        whole.projections[some], whole.votes[some] = part.projections, part.votes
-        whole.errors[some] = part.errors
-        for name, values in part.rules.items():
-            whole.rules[name][some] = values
-        stop = some.start
+        some, stop = slice(stop - len(part), stop), stop - len(part)
+        for name in arrays:
+            arrays[name][some] = getattr(part, name)
+        for name in rules:
+            rules[name][some] = part.rules[name]
     return whole
+
+
+def _room(n_blocks: int, like: NDArray[Any]) -> NDArray[Any]:
+    return np.empty((n_blocks, *like.shape[1:]), like.dtype)

@@ -13,6 +13,7 @@ Matrix = Any  # (n_rows, n_features): a NumPy array, or a SciPy sparse array in 
 
 _FARTHEST = 1e30  # An outlier is pulled in to here, where no square overflows.
 _CELLS_IN_CACHE = 2**16
+_WIDE = 5000
 
 
 class Scaling(NamedTuple):
@@ -40,6 +41,10 @@ class Rows(ABC):
             weights = candidates.reshape(len(candidates), -1, self.n_features)
             projected = self.combine_features(weights, rough)
         return np.ascontiguousarray(projected).reshape(*candidates.shape[:3], self.n_rows)
+
+    @abstractmethod
+    def take(self, order: Integers) -> "Rows":
+        """Give the rows X[order], for projecting only."""
 
     @abstractmethod
     def gather(self, features: Integers, rough: bool) -> Floats:
@@ -74,6 +79,11 @@ class DenseRows(Rows):
     def _rough_columns(self) -> Floats:
         return self.columns.astype(np.float32)
 
+    def take(self, order: Integers) -> Rows:
+        if self.n_features > _WIDE and 2 * len(order) > self.n_rows:
+            return _Reordered(self, order)
+        return DenseRows(self.columns.take(order, axis=1))
+
     def gather(self, features: Integers, rough: bool) -> Floats:
         return (self._rough_columns if rough else self.columns).take(features, axis=0)
 
@@ -92,6 +102,17 @@ class DenseRows(Rows):
         return self.columns.size
 
 
+class _Reordered(DenseRows):
+    """Wide rows are cheaper to reorder after each projection than to copy."""
+
+    def __init__(self, whole: DenseRows, order: Integers) -> None:
+        super().__init__(whole.columns)
+        self.n_rows, self._whole, self._order = len(order), whole, order
+
+    def project(self, candidates: Floats, rough: bool = False) -> Floats:
+        return self._whole.project(candidates, rough).take(self._order, axis=-1)
+
+
 class SparseRows(Rows):
     """A sparse matrix less a centre, which is subtracted only after each product."""
 
@@ -99,6 +120,9 @@ class SparseRows(Rows):
         # By feature, a product reads the weights once and in order.
         self.columns, self.center = sparse.csr_array(matrix.T), center
         self.n_rows, self.n_features = matrix.shape
+
+    def take(self, order: Integers) -> Rows:
+        return SparseRows(self.columns[:, order].T, self.center)
 
     def gather(self, features: Integers, rough: bool) -> Floats:
         return _rounded(self.columns[features].toarray() - self.center[features, None], rough)

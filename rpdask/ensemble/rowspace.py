@@ -12,6 +12,7 @@ from scipy import special
 
 from rpdask.ensemble.projections import Projection, Space
 from rpdask.ensemble.rows import DenseRows, Rows
+from rpdask.execution.blas import one_blas_thread
 from rpdask.kernels.draws import Keys, normals
 from rpdask.kernels.frames import orthonormalize
 from rpdask.kernels.scoring import Floats
@@ -27,6 +28,7 @@ class RowSpace(Space):
     """A space whose `rows` are K^(1/2), followed for Haar projections by zero features."""
 
     original: Rows
+    root: Floats  # K^(1/2), whichever of the rows `rows` keeps
     inverse_root: Floats  # K^(-1/2), zero on K's null space
 
     def draw(self, keys: Keys) -> Floats:
@@ -56,7 +58,7 @@ class RowSpace(Space):
         fresh = normals(keys, (winners.shape[1], p), p**-0.5)
         if self.kind == "gaussian":
             return self._replace_inside(fresh, inside)
-        spanned = self.rows.combine_features(winners) @ self.inverse_root
+        spanned = inside @ self.root @ self.inverse_root
         missing = np.eye(self.n_components) - spanned @ spanned.mT
         outside = orthonormalize(self._replace_inside(fresh, np.zeros_like(inside)))
         return self._replace_inside(np.linalg.cholesky(missing) @ outside, inside)
@@ -79,6 +81,7 @@ class RowSpace(Space):
         return bool(np.linalg.norm(found - expected) <= _TOLERANCE * np.linalg.norm(expected))
 
 
+@one_blas_thread()
 def cheapest_space(rows: Rows, kind: Projection, n_components: int) -> Space:
     """Choose the row space where it saves work and loses nothing, and else the features."""
     n, p = rows.n_rows, rows.n_features
@@ -96,6 +99,5 @@ def row_space(rows: Rows, kind: Projection, n_components: int) -> RowSpace:
     kept = values > _NULL * values[-1]
     roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
     root = (vectors * roots) @ vectors.T  # Symmetric, so the eigenvectors' signs cannot matter.
-    if kind == "haar":
-        root = np.pad(root, ((0, n_components), (0, 0)))
-    return RowSpace(DenseRows(root), kind, n_components, rows, (vectors / roots) @ vectors.T)
+    small = DenseRows(np.pad(root, ((0, n_components), (0, 0))) if kind == "haar" else root)
+    return RowSpace(small, kind, n_components, rows, root, (vectors / roots) @ vectors.T)

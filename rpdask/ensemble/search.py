@@ -1,6 +1,6 @@
 """Fit blocks: draw each one's candidates, and keep the one with the fewest errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rpdask.ensemble.rows import Scaling
 from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
 from rpdask.kernels.draws import Keys, child_keys
-from rpdask.kernels.scoring import Floats, Integers, Layout, labels_of
+from rpdask.kernels.scoring import Floats, Integers, Layout
 
 # One call handles many candidates, so that little time is spent holding the interpreter's lock,
 _CELLS_PER_CALL = 2**20  # but no more than stay in cache,
@@ -29,7 +29,13 @@ class Search:
     block_size: int
     seed: int
     scaling: Scaling
-    positions: Integers  # Where each of the caller's scored rows stands among the sorted ones.
+    positions: Integers  # Where each row whose votes are wanted stands among the scored ones.
+    known_winners: dict[int, int] = field(default_factory=dict)  # From a checkpoint, by block.
+
+    @property
+    def n_held_out(self) -> int:
+        """The rows after the layout's. With any, blocks keep only their votes on those."""
+        return self.space.rows.n_rows - int(self.layout.scored[-1])
 
     @property
     def seconds_per_block(self) -> float:
@@ -54,41 +60,61 @@ def fit_blocks(search: Search, indices: range) -> Blocks:
     space, learner = search.space, search.learner
     keys = child_keys(np.array(search.seed, np.uint64), indices)
     drawing, learning, lifting = child_keys(keys, range(3)).T
-    candidates_per_call = _CELLS_PER_CALL // (
-        space.n_components * (space.candidate_size + space.rows.n_rows)
-    )
-    blocks_per_call = min(candidates_per_call, int(_SECONDS_PER_CALL / search.seconds_per_block))
-    groups = split(len(keys), min(blocks_per_call, candidates_per_call // search.block_size))
-    chunks = split(search.block_size, max(candidates_per_call, _LEAST_CANDIDATES_PER_CALL))
-    winners = np.concatenate([_winners(search, drawing[g], learning[g], chunks) for g in groups])
+    per_call = _CELLS_PER_CALL // (space.n_components * (space.candidate_size + space.rows.n_rows))
+    known = np.array([search.known_winners.get(index, -1) for index in indices])
+    winners, candidates = _find_winners(search, known, drawing, learning, per_call)
 
     parts = []
-    for group in split(len(keys), candidates_per_call):
+    for group in split(len(keys), per_call):
         stop_if_cancelled()
-        projected = space.rows.project(winners[group, None])[:, 0]
+        kept = candidates[group]
+        projected = space.rows.project(kept[:, None])[:, 0]
         votes, rules = learner.fit(projected, search.layout, learning[group])
-        kept = winners[group]
-        if space.kind != "axis":
-            directions, rules = learner.narrow(rules)
-            kept = kept if directions is None else directions @ kept
-        labels = labels_of(search.layout.scored)
-        errors = (votes[:, : len(labels)] != labels).mean(axis=1)
-        votes, projections = votes.take(search.positions, axis=1), space.lift(kept, lifting[group])
-        parts.append(Blocks(search.scaling, learner, projections, rules, votes, errors))
+        errors = learner.errors(votes, rules, search.layout)
+        if search.n_held_out:
+            votes = learner.vote(projected[..., -search.n_held_out :].copy(), rules)
+            kept, rules = kept if space.kind == "axis" else np.empty((len(kept), 0)), {}
+        else:
+            votes = votes.take(search.positions, axis=1)
+            directions, rules = (None, rules) if space.kind == "axis" else learner.narrow(rules)
+            kept = space.lift(kept if directions is None else directions @ kept, lifting[group])
+        parts.append(Blocks(search.scaling, learner, kept, rules, votes, errors, winners[group]))
     return join(parts)
 
 
-def _winners(search: Search, drawing: Keys, learning: Keys, chunks: list[range]) -> Floats:
-    """Give each block's best candidate. The best so far leads each later chunk, and wins ties."""
-    best = None
-    for chunk in chunks:
+def _find_winners(
+    search: Search, known: Integers, drawing: Keys, learning: Keys, per_call: int
+) -> tuple[Integers, Floats]:
+    """Give the number of each block's best candidate, and the candidate."""
+    winners, found = known.copy(), {}
+    for block in np.flatnonzero(known >= 0):
+        key = child_keys(drawing[block : block + 1], range(known[block], known[block] + 1))
+        found[block] = search.space.draw(key)[0, 0]
+    todo = np.flatnonzero(known < 0)
+    most_blocks = min(per_call // search.block_size, _SECONDS_PER_CALL / search.seconds_per_block)
+    chunks = split(search.block_size, max(per_call, _LEAST_CANDIDATES_PER_CALL))
+    for group in split(len(todo), int(most_blocks)):
+        blocks = todo[group.start : group.stop]
+        winners[blocks], best = _search(search, drawing[blocks], learning[blocks], chunks)
+        found.update(zip(blocks, best, strict=True))
+    return winners, np.array([found[block] for block in range(len(known))])
+
+
+def _search(
+    search: Search, drawing: Keys, learning: Keys, chunks: list[range]
+) -> tuple[Integers, Floats]:
+    """Try the candidates a chunk at a time. The best so far leads each later chunk."""
+    stop_if_cancelled()
+    blocks, candidates = np.arange(len(drawing)), search.space.draw(child_keys(drawing, chunks[0]))
+    winners = _choose(search, candidates, learning)
+    best = candidates[blocks, winners]
+    for chunk in chunks[1:]:
         stop_if_cancelled()
-        candidates = search.space.draw(child_keys(drawing, chunk))
-        if best is not None:
-            candidates = np.concatenate([best[:, None], candidates], axis=1)
-        best = candidates[np.arange(len(drawing)), _choose(search, candidates, learning)]
-    assert best is not None
-    return best
+        candidates = np.hstack([best[:, None], search.space.draw(child_keys(drawing, chunk))])
+        places = _choose(search, candidates, learning)
+        winners = np.where(places > 0, chunk.start + places - 1, winners)
+        best = candidates[blocks, places]
+    return winners, best
 
 
 def _choose(search: Search, candidates: Floats, keys: Keys) -> Integers:
@@ -103,6 +129,8 @@ def _choose(search: Search, candidates: Floats, keys: Keys) -> Integers:
     rough = learner.screens and not callable(search.space.kind)  # A user's may have any scale.
     floors, ceilings = learner.count_errors(rows.project(candidates, rough), layout, keys)
     leaders = ceilings.argmin(axis=1)
+    if not rough:
+        return leaders
     # A candidate before the leader need only match it.
     to_beat = ceilings.min(axis=1, keepdims=True) + (np.arange(n_candidates) <= leaders[:, None])
     contenders = floors < to_beat

@@ -8,7 +8,7 @@ from scipy import special
 
 from rpdask.kernels.scoring import Floats, Integers, Votes
 
-_SHARPNESS = 5.0  # Log-odds between two classes for each unit between their margins.
+SHARPNESS = 4.0  # Log-odds between two classes for each unit between their margins.
 _MOST_SWEEPS = 10
 
 
@@ -74,9 +74,9 @@ def margins(shares: Floats, offsets: Floats) -> Floats:
     return shares - offsets
 
 
-def probabilities(margins: Floats) -> Floats:
+def probabilities(margins: Floats, sharpness: float) -> Floats:
     """Map vote shares less offsets to probabilities that rank the classes as the margins do."""
-    return special.softmax(_SHARPNESS * margins, axis=1)
+    return special.softmax(sharpness * margins, axis=1)
 
 
 def _risks_of_cuts(levels: Integers, changes: Floats, top: int) -> Floats:

@@ -2,29 +2,26 @@
 
 from typing import Any, Self
 
-import numpy as np
 from dask.delayed import Delayed
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from rpdask.ensemble import voting
-from rpdask.ensemble.blocks import Blocks, join
+from rpdask.ensemble.blocks import Blocks
+from rpdask.ensemble.importance import importances
 from rpdask.ensemble.projections import Projection
 from rpdask.ensemble.rows import Matrix
 from rpdask.ensemble.search import fit_blocks
-from rpdask.estimators.inputs import check_rows
-from rpdask.estimators.planning import Plan, plan_fit
-from rpdask.estimators.settings import check_count, check_n_jobs
+from rpdask.estimators.base import all_or_nothing
+from rpdask.estimators.planning import plan_fit
+from rpdask.estimators.running import Runner, draw_seed
+from rpdask.estimators.voter import Voter
 from rpdask.execution.batches import split
-from rpdask.execution.executors import Task, active_executor, delayed_batches, local_executor
-from rpdask.kernels.scoring import Floats, Integers, Votes
-
-_CELLS_PER_CHUNK = 2**22
+from rpdask.execution.executors import delayed_batches
+from rpdask.kernels.scoring import Floats, Votes
 
 
-class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
+class RPEnsembleClassifier(Voter):
     """Cannings and Samworth's random-projection ensemble classifier.
 
     Each of `n_blocks` blocks tries `block_size` random projections, and keeps the one on which
@@ -32,7 +29,7 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    base : {"lda", "qda", "knn"} or scikit-learn classifier, default="lda"
+    base : {"lda", "qda", "knn", "logistic"} or scikit-learn classifier, default="lda"
         The classifier of projected rows.
     n_components : int, default=None
         The projected dimension, d. None is 5, or less where the data allow no more.
@@ -43,9 +40,12 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
     projection : {"gaussian", "haar", "axis"} or callable, default="gaussian"
         A callable gets `(n_features, n_components, rng)`, with a NumPy generator, and returns a
         matrix of shape (n_features, n_components).
+    n_rounds : int, default=1
+        With "axis", how often the blocks are drawn. Each round favours the features that won the
+        one before, and the last is kept. Two or three suit data in which few features matter.
     error_estimate : {"auto", "training", "loo", "split", "cv"}, default="auto"
         How projections are compared. "auto" is "split" if `fit` gets validation rows, and else
-        "training" for LDA, "loo" for QDA and kNN, and "cv" (five folds) for any other base.
+        "training" for LDA and logistic, "loo" for QDA and kNN, and "cv" (five folds) for any other.
     n_neighbors : int or sequence of int, default=(3, 5, 7, 9, 11)
         The grid from which each kNN block takes its k. Values that the rows cannot supply are
         left out.
@@ -64,7 +64,9 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
         The number of threads, or -1 for all. None fits on the active Dask client if there is
         one, and else on a thread for each allowed core.
     progress : bool, default=None
-        Whether to show a bar. None shows one after two seconds, in a terminal or notebook.
+        Whether a long fit shows progress. None does in a terminal, a notebook or a SLURM job.
+    checkpoint : path, default=None
+        A file that records finished blocks, from which an interrupted fit resumes.
     random_state : int or RandomState, default=None
         An integer gives the same votes on any executor.
 
@@ -80,6 +82,8 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
     block_errors_ : ndarray of shape (n_blocks,)
         Each winner's estimated error. The winners were chosen for it, so neither this nor
         `train_votes_` estimates the error on new rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        Shares that add up to 1.
     n_components_ : int
     error_estimate_ : str
     blocks_ : Blocks
@@ -106,6 +110,7 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
         n_blocks: int = 500,
         block_size: int = 50,
         projection: Projection = "gaussian",
+        n_rounds: int = 1,
         error_estimate: str = "auto",
         n_neighbors: ArrayLike = (3, 5, 7, 9, 11),
         alpha: float | str = "auto",
@@ -115,6 +120,7 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
         blocks_per_task: int | str = "auto",
         n_jobs: int | None = None,
         progress: bool | None = None,
+        checkpoint: Any = None,
         random_state: Any = None,
     ) -> None:
         self.base = base
@@ -122,6 +128,7 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
         self.n_blocks = n_blocks
         self.block_size = block_size
         self.projection = projection
+        self.n_rounds = n_rounds
         self.error_estimate = error_estimate
         self.n_neighbors = n_neighbors
         self.alpha = alpha
@@ -131,8 +138,10 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
         self.blocks_per_task = blocks_per_task
         self.n_jobs = n_jobs
         self.progress = progress
+        self.checkpoint = checkpoint
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, X_val: Any = None, y_val: Any = None) -> Self:
         """Fit the blocks, and then alpha. A fit that fails leaves the estimator as it was.
 
@@ -143,33 +152,18 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
         X_val, y_val : optional
             Validation rows, which choose the projections and alpha under "split".
         """
-        before = dict(vars(self))
-        try:
-            plan = plan_fit(self, X, y, X_val, y_val)
-            self.blocks_ = self._fit_blocks(plan)
-            counts = voting.count_votes(self.blocks_.votes, len(plan.classes))
-            self.offsets_ = plan.stakes.fit_offsets(counts, plan.scored_labels)
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
-            raise
+        plan = plan_fit(self, X, y, X_val, y_val)
+        runner = Runner(self, plan.data)
+        search = plan.seeded(runner.seed)
+        self.blocks_ = runner.run_in_rounds({"all": search}, plan.n_blocks, plan.n_rounds)["all"]
+        counts = voting.count_votes(self.blocks_.votes, len(plan.classes))
+        self.offsets_ = plan.stakes.fit_offsets(counts, plan.scored_labels)
+        self.sharpness_ = voting.SHARPNESS
+        self.feature_importances_ = importances(self.blocks_, plan.deviations)
         self.classes_ = plan.classes
-        self.n_components_ = plan.search.space.n_components
+        self.n_components_ = search.space.n_components
         self.error_estimate_ = plan.error_estimate
         return self
-
-    def _fit_blocks(self, plan: Plan) -> Blocks:
-        executor = active_executor(check_n_jobs(self.n_jobs))
-        if self.blocks_per_task == "auto":
-            batches = executor.batches(plan.n_blocks, plan.search.seconds_per_block)
-        else:
-            most = check_count("blocks_per_task, unless 'auto',", self.blocks_per_task)
-            batches = split(plan.n_blocks, most)
-        return join(executor.map(fit_blocks, plan.search, batches, "block", self.progress))
-
-    @property
-    def alpha_(self) -> float | None:
-        return float(self.offsets_[1]) if len(self.offsets_) == 2 else None
 
     @property
     def train_votes_(self) -> Votes:
@@ -179,54 +173,11 @@ class RPEnsembleClassifier(ClassifierMixin, BaseEstimator):
     def block_errors_(self) -> Floats:
         return self.blocks_.errors
 
-    def vote_matrix(self, X: Any) -> Votes:
-        """Give each block's vote: shape (n_rows, n_blocks), as indices into `classes_`."""
-        return self._by_chunks(_vote_matrix, X)
+    def _all_blocks(self) -> list[Blocks]:
+        return [self.blocks_]
 
-    def vote_shares(self, X: Any) -> Floats:
-        """Give the share of blocks that vote for each class: shape (n_rows, n_classes)."""
-        return self._by_chunks(_vote_counts, X) / len(self.blocks_)
-
-    def decision_function(self, X: Any) -> Floats:
-        """Give the second class's share less alpha, or with more classes each less its offset."""
-        margins = self._margins(X)
-        return margins[:, 1] if len(self.classes_) == 2 else margins
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Give probabilities that rise with the shares of votes, and are even at alpha."""
-        return voting.probabilities(self._margins(X))
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Give each row's class."""
-        winners = self._margins(X).argmax(axis=1)
-        return self.classes_[winners]
-
-    def _margins(self, X: Any) -> Floats:
-        return voting.margins(self.vote_shares(X), self.offsets_)
-
-    def _by_chunks(self, task: Task, X: Any) -> NDArray[Any]:
-        check_is_fitted(self)
-        X, blocks = check_rows(self, X, reset=False), self.blocks_
-        executor = local_executor(check_n_jobs(self.n_jobs))
-        most = max(_CELLS_PER_CHUNK // (X.size // X.shape[0] + len(blocks) // 4 + 1), 64)
-        chunks = executor.batches(X.shape[0], blocks.seconds_per_row, most)
-        shared = (blocks, X, len(self.classes_))
-        quiet = False if self.progress is False else None
-        return np.concatenate(executor.map(task, shared, chunks, "row", quiet))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-
-def _vote_matrix(shared: tuple[Blocks, Matrix, int], rows: range) -> Votes:
-    blocks, X, _ = shared
-    return blocks.vote(X[rows.start : rows.stop]).T
-
-
-def _vote_counts(shared: tuple[Blocks, Matrix, int], rows: range) -> Integers:
-    return voting.count_votes(_vote_matrix(shared, rows).T, shared[2])
+    def _vote(self, X: Matrix) -> Votes:
+        return self.blocks_.vote(X)
 
 
 def delayed_blocks(
@@ -238,4 +189,7 @@ def delayed_blocks(
     its estimated error, and `vote(X)` classifies new rows. The estimator is left unfitted.
     """
     plan = plan_fit(clone(estimator), X, y, X_val, y_val)
-    return delayed_batches(fit_blocks, plan.search, split(plan.n_blocks, 1))
+    if plan.n_rounds > 1:
+        raise ValueError("With n_rounds above 1, blocks depend on each other. Use fit.")
+    search = plan.seeded(draw_seed(estimator.random_state))
+    return delayed_batches(fit_blocks, search, split(plan.n_blocks, 1))

@@ -1,20 +1,27 @@
 """Check the rows and labels that users bring, and learn their scaling."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from rpdask.ensemble.rows import Matrix, Scaling
-from rpdask.kernels.scoring import Integers
+from rpdask.kernels.scoring import Floats, Integers
 
 MOST_CLASSES = 1000
 _LARGEST = 1e150  # Variances of larger values overflow.
+_SMALLEST = 1e-250
+
+
+def in_memory(*data: Any) -> tuple[Any, ...]:
+    """Compute those of the arguments that are Dask collections."""
+    return dask.compute(*data, traverse=False) if any(map(dask.is_dask_collection, data)) else data
 
 
 def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
@@ -40,8 +47,8 @@ def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
     return X
 
 
-def check_labels(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
-    """Give one class label for each row."""
+def check_targets(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
+    """Give one value for each row, none of them missing."""
     if y is None:
         raise ValueError(f"Fitting requires {name} to be passed, but the target {name} is None.")
     # scikit-learn would turn pandas' nullable integers and booleans into floats.
@@ -54,12 +61,12 @@ def check_labels(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
             f"{name} has None, NaN or infinity for {len(missing)} of its labels, first at row "
             f"{missing[0]}, counting from 0. Leave those rows out."
         )
-    check_classification_targets(y)
     return y
 
 
 def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """Give the sorted classes, and each row's index among them."""
+    check_classification_targets(y)
     classes, labels = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Two or more are needed.")
@@ -82,8 +89,27 @@ def encode_validation_labels(y_val: NDArray[Any], classes: NDArray[Any]) -> Inte
     return np.array([index[label] for label in y_val.tolist()])
 
 
-def learn_scaling(X: Matrix, standardize: bool, center: bool, rescale: bool) -> Scaling:
-    """Learn the scaling. To `rescale` is to bring all values below 1, by one power of two."""
+class Columns(NamedTuple):
+    """What the training rows tell about each feature."""
+
+    means: Floats
+    deviations: Floats
+    low: Floats
+    high: Floats
+
+    def scaling(self, standardize: bool, center: bool = True, rescale: bool = True) -> Scaling:
+        """Give a scaling. To `rescale` is to bring all values below 1, by one power of two."""
+        means, factor = self.means * center, np.ones_like(self.means)
+        if standardize:
+            factor /= np.where(self.deviations > _SMALLEST, self.deviations, 1)
+        if rescale:
+            reach = (np.maximum(self.high - means, means - self.low) * factor).max()
+            factor = np.ldexp(factor, -max(np.frexp(reach)[1], -900))
+        return Scaling(means, factor)
+
+
+def describe_columns(X: Matrix) -> Columns:
+    """Find each feature's mean, deviation and range."""
     low, high = (
         np.asarray(extreme.toarray() if sparse.issparse(X) else extreme, np.float64).ravel()
         for extreme in (X.min(axis=0), X.max(axis=0))
@@ -94,11 +120,13 @@ def learn_scaling(X: Matrix, standardize: bool, center: bool, rescale: bool) -> 
             f"limit is {_LARGEST:g}. Is it a code for a missing cell?"
         )
     # Clipping makes a constant column exactly zero.
-    means = np.clip(X.sum(axis=0, dtype=np.float64) / X.shape[0], low, high) * center
-    factor = np.ones_like(means)
-    if standardize:
-        factor /= StandardScaler(with_mean=False).fit(X.astype(np.float64, copy=False)).scale_
-    if rescale:
-        reach = (np.maximum(high - means, means - low) * factor).max()
-        factor = np.ldexp(factor, -max(np.frexp(reach)[1], -900))
-    return Scaling(means, factor)
+    means = np.clip(X.sum(axis=0, dtype=np.float64) / X.shape[0], low, high)
+    ranges = np.maximum(high - low, _SMALLEST)  # In this unit, no square underflows.
+    # What varies only by rounding is constant, and standardizing must not blow it up.
+    varies = high - low > 1e-14 * largest
+    if sparse.issparse(X):
+        variances = mean_variance_axis(sparse.csr_array(X * (varies / ranges)), axis=0)[1]
+    else:
+        chunks = ((rows - means) / ranges for rows in np.array_split(X, X.size // 2**18 + 1))
+        variances = sum(np.einsum("ij,ij->j", chunk, chunk) for chunk in chunks) / len(X)
+    return Columns(means, np.sqrt(variances) * ranges * varies, low, high)

@@ -11,18 +11,34 @@ from rpdask.ensemble.learners import BUILT_IN, Learner, Nearest
 from rpdask.ensemble.learners.external import External
 from rpdask.ensemble.projections import PROJECTIONS
 from rpdask.ensemble.rows import Matrix
+from rpdask.execution.limits import check_count
 from rpdask.kernels.scoring import Integers
 
 MOST_BLOCKS = MOST_CANDIDATES = 1_000_000
 _USUAL_COMPONENTS = 5
 
 
-def check_count(name: str, value: Any, most: float = np.inf) -> int:
-    """Give `value` if it is a whole number from 1 to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        limit = "of at least 1" if most == np.inf else f"from 1 to {most:,}"
-        raise ValueError(f"{name} must be a whole number {limit}, not {value!r}.")
-    return int(value)
+def check_flag(name: str, value: Any) -> bool:
+    """Give `value` if it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_sizes(estimator: Any) -> tuple[int, int]:
+    """Give B1 and B2."""
+    return (
+        check_count("n_blocks", estimator.n_blocks, MOST_BLOCKS),
+        check_count("block_size", estimator.block_size, MOST_CANDIDATES),
+    )
+
+
+def check_rounds(estimator: Any) -> int:
+    """Give the number of times that the blocks are drawn."""
+    n_rounds = check_count("n_rounds", estimator.n_rounds, 100)
+    if n_rounds > 1 and estimator.projection != "axis":
+        raise ValueError("n_rounds above 1 redraws features, so it needs projection='axis'.")
+    return n_rounds
 
 
 def check_n_jobs(n_jobs: Any) -> int | None:
@@ -79,7 +95,7 @@ def make_learner(estimator: Any, estimate: str, X: Matrix, labels: Integers) -> 
         return External(estimator.base, estimate)
     if kind is Nearest:
         grid = _check_grid(estimator.n_neighbors, len(labels) - (estimate == "loo"))
-        return Nearest(grid, _order_by_content(X, labels))
+        return Nearest(grid, order_by_content(X, labels))
     return kind()
 
 
@@ -95,7 +111,7 @@ def _check_grid(n_neighbors: Any, n_candidates: int) -> tuple[int, ...]:
     return tuple(sorted({k for k in ks if k <= n_candidates}))
 
 
-def _order_by_content(X: Matrix, labels: Integers) -> tuple[int, ...]:
+def order_by_content(X: Matrix, labels: Integers) -> tuple[int, ...]:
     """Order the classes by their rows, so that renaming them cannot change who wins a tie."""
 
     def content(g: int) -> list[float]:

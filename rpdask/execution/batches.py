@@ -10,16 +10,15 @@ _LONGEST_BATCH = 1.0  # Seconds: so that progress shows, and a lost worker loses
 def split(n_items: int, most: int) -> list[range]:
     """Cut range(n_items) into the fewest even pieces of at most `most` items, or of one."""
     n_pieces = ceil(n_items / max(most, 1))
-    edges = (n_items * piece // n_pieces for piece in range(n_pieces + 1))
+    edges = (n_items * piece // max(n_pieces, 1) for piece in range(n_pieces + 1))
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
-def batch_size(n_items: int, seconds_each: float, n_workers: int, overhead: float) -> int:
-    """Choose how many items share a task, which itself costs `overhead` seconds."""
-    seconds = n_items * seconds_each
+def batch_seconds(seconds: float, n_workers: int, overhead: float) -> float:
+    """Choose how much of a job goes in one task, which itself costs `overhead` seconds."""
     n_batches = ceil(seconds / _LONGEST_BATCH)
     if n_workers > 1 and seconds > 4 * overhead:
-        worthwhile = int(seconds / (40 * overhead))
+        worthwhile = int(seconds / (20 * overhead))
         n_batches = max(n_batches, min(worthwhile, _BATCHES_PER_WORKER * n_workers))
         n_batches = min(ceil(n_batches / n_workers) * n_workers, int(seconds / (2 * overhead)))
-    return ceil(n_items / max(n_batches, 1))
+    return seconds / max(n_batches, 1)

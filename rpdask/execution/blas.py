@@ -1,4 +1,4 @@
-"""Keep BLAS to one thread for each task."""
+"""Keep BLAS and OpenMP to one thread for each task."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,8 +14,8 @@ _n_inside = 0
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
 
 
 @contextmanager
@@ -24,10 +24,11 @@ def one_blas_thread() -> Iterator[None]:
     global _n_inside
     with _lock:
         if _n_inside == 0:
-            _limit.enter_context(_blas().limit(limits=1))
+            _limit.enter_context(_libraries("blas").limit(limits=1))
         _n_inside += 1
     try:
-        yield
+        with _libraries("openmp").limit(limits=1):  # This limit is each thread's own.
+            yield
     finally:
         with _lock:
             _n_inside -= 1

@@ -4,7 +4,9 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, ClassVar
 from uuid import uuid4
 
@@ -14,13 +16,15 @@ from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import cpu_count
 
-from rpdask.execution.batches import batch_size, split
+from rpdask.execution.batches import batch_seconds
 from rpdask.execution.blas import one_blas_thread
 from rpdask.execution.cancellation import cancel_on_exit
 from rpdask.execution.progress import progress_bar
 
 Task = Callable[[Any, range], Any]  # Called with what all batches share, and one batch.
 Receiver = Callable[[range, Any], None]  # Called in the caller's thread, with a batch's result.
+
+_in_batch = ContextVar("in_batch", default=False)
 
 
 def delayed_batches(task: Task, shared: Any, batches: Sequence[range]) -> list[Delayed]:
@@ -42,8 +46,12 @@ class _Opaque:
 
 
 def _run_batch(task: Task, shared: _Opaque, batch: range) -> Any:
-    with one_blas_thread():
-        return task(shared.value, batch)
+    token = _in_batch.set(True)
+    try:
+        with one_blas_thread():
+            return task(shared.value, batch)
+    finally:
+        _in_batch.reset(token)
 
 
 class Executor(ABC):
@@ -60,19 +68,26 @@ class Executor(ABC):
     def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
         """Hand over each result as it arrives. On any exception, cancel the rest."""
 
-    def batches(self, n_items: int, seconds_each: float, most: int | None = None) -> list[range]:
-        """Cut range(n_items) into batches that suit this executor."""
-        size = batch_size(n_items, seconds_each, self.n_workers, self.overhead)
-        return split(n_items, min(size, most or size))
+    def batch_size(self, seconds: float, seconds_each: float) -> int:
+        """Choose how many items share a task, in a job of `seconds` in all."""
+        return ceil(batch_seconds(seconds, self.n_workers, self.overhead) / seconds_each - 1e-6)
 
     def map(
-        self, task: Task, shared: Any, batches: Sequence[range], unit: str, progress: bool | None
+        self,
+        task: Task,
+        shared: Any,
+        batches: Sequence[range],
+        unit: str,
+        progress: bool | None,
+        record: Receiver = lambda batch, result: None,
     ) -> list[Any]:
-        """Give the results in the order of the batches."""
+        """Give the results in the order of the batches. `record` sees each as it arrives."""
         results = {}
+        progress = False if _inside_task() else progress
         with progress_bar(sum(map(len, batches)), unit, progress) as advance:
 
             def receive(batch: range, result: Any) -> None:
+                record(batch, result)
                 results[batch] = result
                 advance(len(batch))
 
@@ -93,8 +108,10 @@ class Local(Executor):
         return self.n_threads
 
     def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
-        if len(batches) == 1 and self.scheduler is None and not Callback.active:
-            receive(batches[0], _run_batch(task, _Opaque(shared), batches[0]))
+        # Dask would add nothing here but a millisecond.
+        if _inside_task() or (len(batches) == 1 and not self.scheduler and not Callback.active):
+            for batch in batches:
+                receive(batch, _run_batch(task, _Opaque(shared), batch))
             return
         tasks = delayed_batches(task, shared, batches)
         batch_of = {delayed.key: batch for delayed, batch in zip(tasks, batches, strict=True)}
@@ -125,19 +142,29 @@ class Cluster(Executor):
 
     @property
     def n_workers(self) -> int:
-        return max(sum(self.client.nthreads().values()), 2)  # More may be on their way.
+        present = sum(self.client.nthreads().values())
+        return max(present, getattr(self.client, "expected_threads", 0), 2)
 
     def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
-        from distributed import as_completed
+        from distributed import KilledWorker, as_completed
 
-        futures = self.client.compute(delayed_batches(task, shared, batches), optimize_graph=False)
-        batch_of = dict(zip(futures, batches, strict=True))
+        # The data travel in the graph, since scattered data would be lost with their workers.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            tasks = delayed_batches(task, shared, batches)
+            batch_of = dict(
+                zip(self.client.compute(tasks, optimize_graph=False), batches, strict=True)
+            )
         try:
-            for future, result in as_completed(futures, loop=self.client.loop, with_results=True):
+            for future, result in as_completed(batch_of, loop=self.client.loop, with_results=True):
                 if future.cancelled():
-                    raise result
+                    raise RuntimeError(getattr(result, "msg", None) or str(result))
                 receive(batch_of.pop(future), result)
                 future.release()  # Else it would be computed again if its worker were lost.
+        except KilledWorker as error:
+            raise RuntimeError(
+                f"{error.allowed_failures + 1} workers died while running the same task. Do they "
+                "run out of memory, or out of time?"
+            ) from None
         finally:
             for future in batch_of:
                 future.release()
@@ -146,16 +173,16 @@ class Cluster(Executor):
 def local_executor(n_jobs: int | None) -> Local:
     """Give `n_jobs` threads; for None, one for each allowed core; for -2, one fewer."""
     if n_jobs is not None:
-        return Local(n_jobs if n_jobs > 0 else max(_allowed_cores() + 1 + n_jobs, 1))
-    if _inside_worker():  # Its other threads have tasks of their own.
+        return Local(n_jobs if n_jobs > 0 else max(allowed_cores() + 1 + n_jobs, 1))
+    if _inside_task():  # The other threads have tasks of their own.
         return Local(1)
-    return Local(dask.config.get("num_workers", None) or _allowed_cores())
+    return Local(dask.config.get("num_workers", None) or allowed_cores())
 
 
 def active_executor(n_jobs: int | None) -> Executor:
     """Give the active client or configured scheduler, unless `n_jobs` asks for threads."""
     local = local_executor(n_jobs)
-    if n_jobs is not None or _inside_worker():
+    if n_jobs is not None or _inside_task():
         return local
     if "distributed" in sys.modules:  # Otherwise there is no client, and importing it is slow.
         client = getattr(dask.base.get_scheduler(), "__self__", None)
@@ -164,15 +191,16 @@ def active_executor(n_jobs: int | None) -> Executor:
     return Local(local.n_threads, dask.config.get("scheduler", None))
 
 
-def _inside_worker() -> bool:
+def _inside_task() -> bool:
     worker = sys.modules.get("distributed.worker")
-    return worker is not None and hasattr(worker.thread_state, "execution_state")
+    return _in_batch.get() or hasattr(getattr(worker, "thread_state", None), "execution_state")
 
 
 _MACHINE_CORES = cpu_count()  # Within the process's affinity and its container's quota.
 
 
-def _allowed_cores() -> int:
+def allowed_cores() -> int:
+    """Count the cores that this process may use."""
     # joblib sets the second for the workers of a parallel grid search.
     limits = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "NUMBA_NUM_THREADS"))
     return max(min([_MACHINE_CORES, *(int(limit) for limit in limits if limit.isdecimal())]), 1)

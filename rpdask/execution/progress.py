@@ -1,20 +1,43 @@
 """Progress on standard error, for work that turns out to be long."""
 
+import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
 
 _DELAY = 2.0
+_SECONDS_BETWEEN_LINES = 30.0
 
 
 @contextmanager
 def progress_bar(total: int, unit: str, wanted: bool | None) -> Iterator[Callable[[int], object]]:
-    """Yield a function that adds finished items. None wants a bar where someone can watch."""
+    """Yield a function that adds finished items.
+
+    A terminal or notebook gets a bar, and a log plain lines. None wants only a SLURM job's log.
+    """
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not (watched if wanted is None else wanted):
+    if not (watched or "SLURM_JOB_ID" in os.environ if wanted is None else wanted):
         yield lambda n_items: None
-        return
-    with tqdm(total=total, unit=unit, delay=0 if wanted else _DELAY, leave=bool(wanted)) as bar:
-        yield bar.update
+    elif watched:
+        with tqdm(total=total, unit=unit, delay=_DELAY, leave=False, smoothing=0.05) as bar:
+            yield bar.update
+    else:
+        yield _Lines(total, unit).advance
+
+
+class _Lines:
+    def __init__(self, total: int, unit: str) -> None:
+        self._total, self._unit, self._done = total, unit, 0
+        self._began = time.monotonic()
+        self._due = self._began + _DELAY
+
+    def advance(self, n_items: int) -> None:
+        self._done += n_items
+        if (now := time.monotonic()) >= self._due:
+            shape = f"{{n}} of {{total}} {self._unit}s done in {{elapsed}}, {{remaining}} to go"
+            line = tqdm.format_meter(self._done, self._total, now - self._began, bar_format=shape)
+            print(line, file=sys.stderr, flush=True)
+            self._due = now + _SECONDS_BETWEEN_LINES

@@ -20,6 +20,7 @@ import rpdask
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.learners import BUILT_IN
 from rpdask.ensemble.learners.external import External
+from rpdask.ensemble.learners.tree import Tree
 from rpdask.ensemble.rows import Scaling
 from rpdask.estimators.classifier import RPEnsembleClassifier
 from rpdask.files.preparation import Preparation
@@ -36,6 +37,7 @@ _CLASSES: dict[str, Any] = {
     "preparation": Preparation,
     "schema": Schema,
     **BUILT_IN,
+    "tree": Tree,
 }
 _TAGS = {kind: tag for tag, kind in _CLASSES.items()}
 _DAMAGE = (

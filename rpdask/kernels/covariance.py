@@ -90,6 +90,27 @@ def whiten(
 
 
 @subroutine
+def whiten_all(
+    rows: Floats,
+    n_rows: int,
+    centered: Floats,
+    mean: Floats,
+    scatter: Floats,
+    variances: Floats,
+    whitener: Floats,
+) -> None:
+    """Centre the first `n_rows` rows, whatever their class, and find their whitener."""
+    for j in range(len(rows)):
+        for k in range(j + 1):
+            scatter[j, k] = 0.0
+    add_moments(rows, np.int64(0), n_rows, centered, mean, scatter)
+    for j in range(len(rows)):
+        variances[j] = scatter[j, j] / n_rows
+    if np.isnan(whiten(scatter, n_rows, variances, 0.0, whitener)):
+        whiten(scatter, n_rows, variances, RIDGE, whitener)
+
+
+@subroutine
 def mahalanobis(tile: Floats, mean: Floats, whitener: Floats, centered: Floats) -> Any:
     """Give each lane's squared Mahalanobis distance from `mean`."""
     distance = full(tile, 0.0)

@@ -125,9 +125,9 @@ def _vote(
         rule = _rule_of(rules, block)
         for start in range(0, n_rows, width(tile)):
             fill_tile(tile, projected[block], start, n_rows)
-            ranking = _no_ranking(tile)
+            ranking = no_ranking(tile)
             for g in range(len(rule.intercepts)):
-                ranking = _rank(ranking, g, _score(tile, rule, g, offsets))
+                ranking = rank(ranking, g, _score(tile, rule, g, offsets))
             store(votes, (block, start), ranking[0])
 
 
@@ -249,10 +249,10 @@ def _separate(rule: Discriminants, own: int, separations: Floats) -> float:
 def _classify(layout: Layout, rule: Discriminants, own: int, work: _Workspace) -> Any:
     """Rank the classes for a tile of class `own`. Also give h, one less each row's leverage."""
     tile, (n_classes, d) = work.tile, rule.means.shape
-    quadratic, ranking = len(rule.whiteners) > 1, _no_ranking(work.tile)
+    quadratic, ranking = len(rule.whiteners) > 1, no_ranking(work.tile)
     if not layout.leave_out:
         for g in range(n_classes):
-            ranking = _rank(ranking, g, _score(tile, rule, g, work.offsets))
+            ranking = rank(ranking, g, _score(tile, rule, g, work.offsets))
         return ranking, full(tile, 1.0)
 
     size = layout.train[own + 1] - layout.train[own]
@@ -277,7 +277,7 @@ def _classify(layout: Layout, rule: Discriminants, own: int, work: _Workspace) -
                 linear += load(work.offsets, j) * (rule.slopes[g, j] - rule.slopes[own, j])
             t, to_class = distance + 0.5 * linear, distance + linear + work.separations[g]
             score = shrink * (to_class + (growth / freedom) * t * t * stretch) + work.penalties[g]
-        ranking = _rank(ranking, g, score)
+        ranking = rank(ranking, g, score)
     return ranking, h
 
 
@@ -293,12 +293,13 @@ def _score(tile: Floats, rule: Discriminants, g: int, offsets: Floats) -> Any:
 
 
 @subroutine
-def _no_ranking(tile: Floats) -> Any:
+def no_ranking(tile: Floats) -> Any:
+    """Start a ranking of classes for each lane."""
     return full(tile, 0.0), full(tile, np.inf), full(tile, np.inf)
 
 
 @subroutine
-def _rank(ranking: Any, g: int, score: Any) -> Any:
+def rank(ranking: Any, g: int, score: Any) -> Any:
     """Update the winning class, its score and the runner-up's score."""
     winner, best, second = ranking
     second = minimum(second, maximum(score, best))

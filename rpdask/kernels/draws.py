@@ -21,6 +21,12 @@ def _bits(key: np.uint64, position: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
+@subroutine
+def uniform(key: np.uint64, position: int) -> float:
+    """Give the key's draw at `position`, uniform from 0 up to but not including 1."""
+    return (_bits(key, position) >> np.uint64(11)) * 2.0**-53
+
+
 def child_keys(keys: Keys, positions: range) -> Keys:
     """Derive from each key an independent one for each position, along a new last axis."""
     children = np.empty((keys.size, len(positions)), np.uint64)
@@ -73,19 +79,27 @@ def _fill_normals(
             store(matrix, start + MOST_LANES, radius * (2 * sine * cosine))
 
 
-def subsets(keys: Keys, size: int, population: int) -> NDArray[np.int64]:
-    """Draw `size` different integers below `population` for each key, in random order."""
-    chosen = np.empty((keys.size, size), np.int64)
-    _fill_subsets(keys.flatten(), np.zeros(population, np.bool_), chosen)
+def subsets(
+    keys: Keys, size: int, population: int, ladder: NDArray[np.float64] | None = None
+) -> NDArray[np.int64]:
+    """Draw `size` different integers below `population` for each key, in random order.
+
+    Each is as likely as any other, unless `ladder` gives their cumulative positive weights.
+    """
+    chosen, taken = np.empty((keys.size, size), np.int64), np.zeros(population, np.bool_)
+    _fill_subsets(keys.flatten(), np.empty(0) if ladder is None else ladder, taken, chosen)
     return chosen.reshape(*keys.shape, size)
 
 
 @kernel
-def _fill_subsets(keys: Keys, taken: NDArray[np.bool_], chosen: NDArray[np.int64]) -> None:
+def _fill_subsets(
+    keys: Keys, ladder: NDArray[np.float64], taken: NDArray[np.bool_], chosen: NDArray[np.int64]
+) -> None:
     for i in range(len(keys)):
         position = n_chosen = 0
         while n_chosen < chosen.shape[1]:
-            pick = _bits(keys[i], position) % np.uint64(len(taken))
+            chance = uniform(keys[i], position)
+            pick = _climb(ladder, chance * ladder[-1]) if len(ladder) else int(chance * len(taken))
             position += 1
             if not taken[pick]:
                 taken[pick] = True
@@ -93,3 +107,13 @@ def _fill_subsets(keys: Keys, taken: NDArray[np.bool_], chosen: NDArray[np.int64
                 n_chosen += 1
         for member in chosen[i]:
             taken[member] = False
+
+
+@subroutine
+def _climb(ladder: NDArray[np.float64], height: float) -> int:
+    """Find the first rung above `height`, by bisection without branches."""
+    low, length = 0, len(ladder)
+    while length > 1:
+        half = length // 2
+        low, length = low + half * (ladder[low + half - 1] <= height), length - half
+    return low

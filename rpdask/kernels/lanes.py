@@ -168,6 +168,25 @@ def log(_: Any, x: Any) -> Any:
     return x(x), emit
 
 
+@intrinsic
+def exp(_: Any, x: Any) -> Any:
+    """Raise e to each lane, which must be float64 and not positive. Below -700 counts as -700."""
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        floats, integers = values[0].type, ir.VectorType(ir.IntType(64), x.width)
+        power = b.select(b.fcmp_ordered(">", values[0], floats(-700.0)), values[0], floats(-700.0))
+        # e^x = 2^k e^r with r small. Adding 2^52 rounds k, and leaves it in the lowest bits.
+        magic = floats(2.0**52 + 1023)
+        biased = _llvm(b, "fmuladd.{}", floats, power, floats(1 / math.log(2)), magic)
+        r = _llvm(b, "fmuladd.{}", floats, b.fsub(biased, magic), floats(-math.log(2)), power)
+        series = floats(1 / math.factorial(12))
+        for n in range(11, -1, -1):
+            series = _llvm(b, "fmuladd.{}", floats, series, r, floats(1 / math.factorial(n)))
+        return b.fmul(series, b.bitcast(b.shl(b.bitcast(biased, integers), integers(52)), floats))
+
+    return x(x), emit
+
+
 # Across lanes
 
 

@@ -2,6 +2,12 @@
 
 from rpdask.ensemble.learners.base import Learner
 from rpdask.ensemble.learners.discriminant import Linear, Quadratic
+from rpdask.ensemble.learners.logistic import Logistic
 from rpdask.ensemble.learners.nearest import Nearest
 
-BUILT_IN: dict[str, type[Learner]] = {"lda": Linear, "qda": Quadratic, "knn": Nearest}
+BUILT_IN: dict[str, type[Learner]] = {
+    "lda": Linear,
+    "qda": Quadratic,
+    "knn": Nearest,
+    "logistic": Logistic,
+}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rpdask.execution.cancellation import stop_if_cancelled
 from rpdask.kernels.draws import Keys
-from rpdask.kernels.scoring import UNKNOWN, Floats, Integers, Layout, Votes
+from rpdask.kernels.scoring import UNKNOWN, Floats, Integers, Layout, Votes, labels_of
 
 Rules = dict[str, NDArray[Any]]  # Fitted classifiers, as arrays whose first axis is the block.
 Bounds = tuple[Integers, Integers]  # The least and the most errors that each candidate can have.
@@ -42,6 +42,15 @@ class Learner(ABC):
     def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
         """Guess the time to score a row. It sizes the tasks, and never changes a result."""
 
+    def seconds_to_vote(self, rules: Rules) -> float:
+        """Guess the time that a fitted block takes for a row."""
+        return 1e-9 + 2e-10 * sum(values[0].size for values in rules.values())
+
+    def errors(self, votes: Votes, rules: Rules, layout: Layout) -> Floats:
+        """Give each block's estimated error, from what `fit` gave."""
+        labels = labels_of(layout.scored)
+        return (votes[:, : len(labels)] != labels).mean(axis=1)
+
     def footprint(self, n_train: int, n_components: int, n_classes: int) -> tuple[int, int]:
         """Give the directions that a fitted block keeps, and about how many other values."""
         return n_components, n_classes * n_components**2
@@ -54,7 +63,7 @@ class Learner(ABC):
         """Give orthonormal directions, if fewer than the components do, and the rules in them."""
         return None, rules
 
-    def accepts(self, rules: Rules, n_components: int, n_classes: int) -> bool:
+    def accepts(self, rules: Rules, n_components: int) -> bool:
         """Tell whether rules from a file are whole, since the kernels check no index."""
         return False
 

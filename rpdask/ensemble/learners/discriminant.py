@@ -54,9 +54,14 @@ class Linear(_Discriminant):
         basis = np.linalg.qr(slopes[:, 1:].mT).Q
         return basis.mT, {**rules, "slopes": slopes @ basis}
 
-    def accepts(self, rules: Rules, n_components: int, n_classes: int) -> bool:
-        return set(rules) == set(self.kept) and has_shapes(
-            rules, np.float64, intercepts=(n_classes,), slopes=(n_classes, n_components)
+    def accepts(self, rules: Rules, n_components: int) -> bool:
+        n_classes = rules["intercepts"].shape[-1]
+        return (
+            n_classes > 1
+            and set(rules) == set(self.kept)
+            and has_shapes(
+                rules, np.float64, intercepts=(n_classes,), slopes=(n_classes, n_components)
+            )
         )
 
 
@@ -71,11 +76,16 @@ class Quadratic(_Discriminant):
     def most_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
         return int(sizes.min()) - 1 - leave_out, int(sizes.argmin())
 
-    def accepts(self, rules: Rules, n_components: int, n_classes: int) -> bool:
-        return set(rules) == set(self.kept) and has_shapes(
-            rules,
-            np.float64,
-            intercepts=(n_classes,),
-            means=(n_classes, n_components),
-            whiteners=(n_classes, n_components, n_components),
+    def accepts(self, rules: Rules, n_components: int) -> bool:
+        n_classes = rules["intercepts"].shape[-1]
+        return (
+            n_classes > 1
+            and set(rules) == set(self.kept)
+            and has_shapes(
+                rules,
+                np.float64,
+                intercepts=(n_classes,),
+                means=(n_classes, n_components),
+                whiteners=(n_classes, n_components, n_components),
+            )
         )

@@ -57,6 +57,9 @@ class External(Learner):
     def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
         return 1e-4
 
+    def seconds_to_vote(self, rules: Rules) -> float:
+        return 1e-6
+
     def _seeded(self, key: np.uint64) -> Any:
         """Clone the classifier, and give the block's seed to each part that has none."""
         unseeded = [

@@ -73,11 +73,16 @@ class Nearest(Learner):
     def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
         return 2e-11 * (n_components + 6) * (min(n_train, _TREE_POINTS) + 50 * n_classes)
 
+    def seconds_to_vote(self, rules: Rules) -> float:
+        _, n_components, n_points = rules["points"].shape
+        return 2 * self.seconds_per_row(n_points, n_components, len(self.class_order))
+
     def footprint(self, n_train: int, n_components: int, n_classes: int) -> tuple[int, int]:
         return n_components, n_train * n_components
 
-    def accepts(self, rules: Rules, n_components: int, n_classes: int) -> bool:
+    def accepts(self, rules: Rules, n_components: int) -> bool:
         n_points, bounds = rules["points"].shape[-1], rules["bounds"]
+        n_classes = bounds.shape[-1] - 1
         return bool(
             has_shapes(rules, np.float64, points=(n_components, n_points))
             and has_shapes(rules, np.int64, bounds=(n_classes + 1,), ks=(), precedence=(n_classes,))

@@ -40,7 +40,9 @@ class Delimited(Sheet):
             self.names[1:] = (a or b for a, b in zip(found.names[1:], self.names[1:], strict=True))
             self.names = names.keep_apart([found.names[0], *self.names[1:]])
         self.notation = (
-            Notation(given.decimal) if given.decimal else find_notation(found.sample, self.separator)
+            Notation(given.decimal)
+            if given.decimal
+            else find_notation(found.sample, self.separator)
         )
         self.n_rows = size // max(map(len, head))
         self.notes = [
@@ -69,7 +71,9 @@ class Delimited(Sheet):
         separator, width = self.separator, len(self.names)
         blank = re.compile(rf'[\s"{re.escape(separator)}]*')
         with self._open() as file:
-            lines = islice(enumerate(_lines(file), 1), self._skipped + self._layout.lines_before, None)
+            lines = islice(
+                enumerate(_lines(file), 1), self._skipped + self._layout.lines_before, None
+            )
             for number, line in lines:
                 if blank.fullmatch(line):
                     continue
@@ -113,7 +117,9 @@ class Delimited(Sheet):
             low_memory=False,
         )
         if chunk.shape != (len(rows), len(self.names)):
-            raise ValueError(f"a stray quote between lines {min(rows)} and {max(rows)} joins cells.")
+            raise ValueError(
+                f"a stray quote between lines {min(rows)} and {max(rows)} joins cells."
+            )
         chunk.index = pd.Index(list(rows))
         return chunk
 

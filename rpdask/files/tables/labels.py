@@ -28,7 +28,9 @@ def clean_labels(table: Table) -> Table:
     if table.groups is not None:
         groups, _ = tidy_words(table.groups)
         if groups.isna().any():
-            raise ValueError(f"{groups.name!r} has no group in {counted(groups.isna().sum(), 'row')}.")
+            raise ValueError(
+                f"{groups.name!r} has no group in {counted(groups.isna().sum(), 'row')}."
+            )
         table = replace(table, groups=groups)
     return table
 
@@ -37,7 +39,9 @@ def join_labels(table: Table, path: PathLike, label: str | None, groups: str | N
     """Join on sample ID, and list the samples that only one file has."""
     with blaming(path):
         if table.ids.shape[1] == 0:
-            raise ValueError("the data have no ID column to join these labels on. Name it with --id.")
+            raise ValueError(
+                "the data have no ID column to join these labels on. Name it with --id."
+            )
         cells = _read_all(path, None, [name for name in (label, groups) if name])
         key, samples, places = _best_join(table.ids, cells)
         if names.match(samples, [key]).count(0):  # What looked like a header is a sample.
@@ -62,9 +66,13 @@ def join_labels(table: Table, path: PathLike, label: str | None, groups: str | N
         grouping = None if groups is None else column(groups, "--groups")
     notes = list(table.notes)
     if absent := [sample for sample, there in zip(samples, found, strict=True) if not there]:
-        notes.append(f"Left out {counted(len(absent), 'sample')} not in {path}: {examples(absent, 20)}.")
+        notes.append(
+            f"Left out {counted(len(absent), 'sample')} not in {path}: {examples(absent, 20)}."
+        )
     if unused := np.delete(theirs.to_numpy(), places[found]).tolist():
-        notes.append(f"{path} has {counted(len(unused), 'sample')} not in the data: {examples(unused, 20)}.")
+        notes.append(
+            f"{path} has {counted(len(unused), 'sample')} not in the data: {examples(unused, 20)}."
+        )
     return replace(table.take(found), labels=labels, groups=grouping, notes=notes)
 
 

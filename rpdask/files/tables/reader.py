@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rpdask.execution.memory import check_memory
+from rpdask.execution.limits import check_memory
 from rpdask.files.tables import names
 from rpdask.files.tables.cells import tidy_words
 from rpdask.files.tables.labels import clean_labels, join_labels
@@ -69,7 +69,9 @@ def read_table(
     wanted = {"--label": label if inside else None, "--groups": groups if inside else None}
     with blaming(path):
         hints = [name for name in (*wanted.values(), id_column, *drop) if isinstance(name, str)]
-        sheet = open_sheet(path, given, filter(lambda name: not name.lstrip("-").isdecimal(), hints))
+        sheet = open_sheet(
+            path, given, filter(lambda name: not name.lstrip("-").isdecimal(), hints)
+        )
         if labelled and inside and label is None:
             wanted["--label"] = _usual_label(sheet)
         size = sheet.n_rows * len(sheet.names) * 8 * _COPIES_IN_A_FIT
@@ -120,7 +122,9 @@ def _assign_roles(
     if special.get("--label") in dropped | words:
         raise ValueError("the label column cannot be dropped or encoded too.")
     taken = {*special.values(), *dropped, *words}
-    ids = {names.find_column(id_column, sheet.names, "--id")} if isinstance(id_column, str) else set()
+    ids = (
+        {names.find_column(id_column, sheet.names, "--id")} if isinstance(id_column, str) else set()
+    )
     if id_column is not False:
         ids |= {j for j, name in enumerate(sheet.names) if names.is_id_name(name)} - taken
     if encode is True:
@@ -189,7 +193,9 @@ def _a_word(cells: "pd.Series[Any]") -> str:
 def transpose(table: Table) -> Table:
     """Turn a table of genes by samples into one of samples by genes."""
     if table.ids.shape[1] == 0 or table.words.size:
-        raise ValueError("with --genes-in-rows, one column names the genes, and the rest are numbers.")
+        raise ValueError(
+            "with --genes-in-rows, one column names the genes, and the rest are numbers."
+        )
     genes = names.keep_apart(table.ids.iloc[:, -1].str.strip().tolist())
     samples = table.numbers.columns.tolist()
     if repeated := [name for name in samples if names.is_copy(name)]:
@@ -201,7 +207,9 @@ def transpose(table: Table) -> Table:
 def _summary(path: PathLike, sheet: Sheet, table: Table) -> str:
     n_features = table.numbers.shape[1] + table.words.shape[1]
     how = f" ({', '.join(sheet.notes)})" if sheet.notes else ""
-    parts = [f"Read {counted(len(table), 'row')} and {counted(n_features, 'feature')} from {path}{how}."]
+    parts = [
+        f"Read {counted(len(table), 'row')} and {counted(n_features, 'feature')} from {path}{how}."
+    ]
     if table.ids.shape[1]:
         parts.append(f"ID: {examples([name or 'the unnamed first column' for name in table.ids])}.")
     if table.labels is not None:

@@ -50,7 +50,9 @@ def open_sheet(path: PathLike, given: Format, hints: Iterable[str] = ()) -> Shee
         sheet = _Parquet(path)
     else:
         text = _Text(path, given.encoding)
-        sheet = _Arff(text) if suffix == ".arff" else Delimited(text.open, text.size, given, expected)
+        sheet = (
+            _Arff(text) if suffix == ".arff" else Delimited(text.open, text.size, given, expected)
+        )
     if len(sheet.names) > MOST_COLUMNS:
         raise ValueError(f"it has {len(sheet.names):,} columns, and the limit is {MOST_COLUMNS:,}.")
     return sheet
@@ -64,7 +66,9 @@ class _Text:
         self._opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
         with self._opener(path, "rb") as file:
             start = file.read(_BYTES_TO_TELL_ENCODING)
-            self.size = len(start) * path.stat().st_size // (getattr(file, "fileobj", file).tell() or 1)
+            self.size = (
+                len(start) * path.stat().st_size // (getattr(file, "fileobj", file).tell() or 1)
+            )
         if len(start) == _BYTES_TO_TELL_ENCODING:
             start = start.rstrip(bytes(range(128, 256)))  # Half a character would mislead.
         self._encoding = encoding or (

@@ -42,7 +42,9 @@ class Table:
 
     def take(self, rows: Any) -> "Table":
         """Keep the rows at these positions, or where this mask holds."""
-        parts = {name: getattr(self, name) for name in ("numbers", "words", "ids", "labels", "groups")}
+        parts = {
+            name: getattr(self, name) for name in ("numbers", "words", "ids", "labels", "groups")
+        }
         kept = {
             name: part.iloc[rows].reset_index(drop=True)
             for name, part in parts.items()

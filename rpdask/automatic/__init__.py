@@ -1,0 +1,1 @@
+"""The automatic ensemble: its members, their trial on held-out rows, and their blend."""

@@ -1,0 +1,109 @@
+"""Turn members into searches: on folds, to try them, and on all the rows, to keep them."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rpdask.automatic.members import Member
+from rpdask.ensemble import voting
+from rpdask.ensemble.blocks import Blocks
+from rpdask.ensemble.folds import restrict
+from rpdask.ensemble.projections import Space
+from rpdask.ensemble.rows import Matrix, Scaling, scale_rows
+from rpdask.ensemble.rowspace import cheapest_space
+from rpdask.ensemble.search import Search
+from rpdask.kernels.scoring import Floats, Integers, Layout
+
+Run = Callable[[dict[str, tuple[Search, range]]], dict[str, Blocks]]
+NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows to fit on, and rows to vote on."""
+
+    name: str
+    train: Integers
+    held_out: Integers
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a member did on the folds."""
+
+    shares: Floats  # (n_held_out, n_classes), fold after fold
+    won: Integers  # The axes that won its last round but one, in all folds.
+
+
+class Bench:
+    """The training rows in each scaling, prepared once for all members and folds."""
+
+    def __init__(
+        self,
+        views: dict[str, tuple[Matrix, Scaling]],
+        labels: Integers,
+        class_order: tuple[int, ...],
+        seed: int,
+    ) -> None:
+        self._scalings = {name: scaling for name, (_, scaling) in views.items()}
+        self._rows = {
+            name: scale_rows(*view, np.arange(len(labels))) for name, view in views.items()
+        }
+        self._labels, self._class_order, self._seed = labels, class_order, seed
+        self._spaces: dict[tuple[str, str], Space] = {}
+        self._restricted: dict[tuple[int, str], tuple[Space, Layout]] = {}
+
+    def dimension(self, member: Member, split: Split) -> int:
+        """Give the member's d on these rows, or 0 if it cannot be fitted to them."""
+        sizes, p = np.bincount(self._labels[split.train]), self._rows[member.scaling].n_features
+        return member.n_components(p, sizes, member.learner(p, len(split.train), self._class_order))
+
+    def search(self, member: Member, split: Split, name: str, won: Integers) -> Search:
+        """Build a search whose seed follows from its name, favouring any axes that have `won`."""
+        rows, key = self._rows[member.scaling], (member.scaling, member.projection)
+        if key not in self._spaces:
+            self._spaces[key] = cheapest_space(rows, member.projection, 1)
+        whole = self._spaces[key]
+        if (part := (id(whole.rows), split.name)) not in self._restricted:
+            self._restricted[part] = restrict(whole, self._labels, split.train, split.held_out)
+        restricted, layout = self._restricted[part]
+        space = replace(whole, rows=restricted.rows, n_components=self.dimension(member, split))
+        # A discriminant cannot leave out a class's only row.
+        leave_out = member.base == "knn" or int(np.diff(layout.train).min()) > 1
+        return Search(
+            space.favouring(won) if won.size else space,
+            layout._replace(
+                leave_out=leave_out and (member.block_size > 1 or member.base == "knn")
+            ),
+            member.learner(rows.n_features, len(split.train), self._class_order),
+            member.block_size,
+            self._seed + zlib.crc32(name.encode()),
+            self._scalings[member.scaling],
+            NO_ROWS,
+        )
+
+    def try_members(
+        self, members: Sequence[Member], folds: Sequence[Split], effort: float, run: Run
+    ) -> list[Trial]:
+        """Fit each member to each fold's training rows, redrawing included, and vote on the rest."""
+        fitted: dict[tuple[Member, str], Blocks] = {}
+        favoured: dict[tuple[Member, str], Integers] = {}
+        for round_ in range(max(member.n_rounds for member in members)):
+            jobs, keys = {}, []
+            for member in (member for member in members if member.n_rounds > round_):
+                n_blocks = max(round(member.trial_blocks * effort), 1)
+                for fold in folds:
+                    key = member, fold.name
+                    favoured[key] = fitted[key].projections if round_ else NO_ROWS
+                    name = f"{member.name}, {fold.name}, round {round_ + 1}"
+                    jobs[name] = self.search(member, fold, name, favoured[key]), range(n_blocks)
+                    keys.append(key)
+            fitted.update(zip(keys, run(jobs).values(), strict=True))
+        trials, n_classes = [], len(self._class_order)
+        for member in members:
+            votes = np.hstack([fitted[member, fold.name].votes for fold in folds])
+            won = np.concatenate([favoured[member, fold.name].ravel() for fold in folds])
+            trials.append(Trial(voting.count_votes(votes, n_classes) / len(votes), won))
+        return trials

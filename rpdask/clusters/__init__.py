@@ -1,0 +1,1 @@
+"""Local, SSH and SLURM clusters: a scheduler in this process, and supervised workers under TLS."""

@@ -1,0 +1,56 @@
+"""A randomised tree as a base learner, for the automatic ensemble."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rpdask.ensemble.learners.base import Bounds, Learner, Rules, has_shapes
+from rpdask.kernels import trees
+from rpdask.kernels.draws import Keys
+from rpdask.kernels.scoring import Floats, Layout, Votes, labels_of
+
+
+@dataclass(frozen=True)
+class Tree(Learner):
+    """Grown until its leaves are pure, so only validation rows can tell its error."""
+
+    name = "tree"
+    error_estimates = ("split",)
+    screens = False
+
+    n_tries: int
+
+    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+        candidates = projected.reshape(-1, *projected.shape[2:])
+        votes, _ = self.fit(candidates, layout, keys.repeat(projected.shape[1]))
+        errors = (votes != labels_of(layout.scored)).sum(axis=1).reshape(projected.shape[:2])
+        return errors, errors
+
+    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+        grown = trees.grow(projected, labels_of(layout.train), self.n_tries, keys)
+        return trees.vote(projected, grown)[
+            :, layout.scored[0] : layout.scored[-1]
+        ], grown._asdict()
+
+    def vote(self, projected: Floats, rules: Rules) -> Votes:
+        return trees.vote(projected, trees.Trees(**rules))
+
+    def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
+        return 2e-8 * (self.n_tries + 3)
+
+    def seconds_to_vote(self, rules: Rules) -> float:
+        return 3e-8
+
+    def footprint(self, n_train: int, n_components: int, n_classes: int) -> tuple[int, int]:
+        return n_components, n_components + 2 * min(2 * n_train, trees.MOST_NODES)
+
+    def accepts(self, rules: Rules, n_components: int) -> bool:
+        components, targets = rules["components"], rules["targets"]
+        n_nodes = components.shape[-1]
+        onwards = (targets > np.arange(n_nodes)) & (targets < n_nodes - 1)
+        return bool(
+            n_nodes > 0
+            and has_shapes(rules, np.int32, components=(n_nodes,), targets=(n_nodes,))
+            and has_shapes(rules, np.float64, thresholds=(n_nodes,), gains=(n_components,))
+            and ((components < 0) | (onwards & (components < n_components))).all()
+        )

@@ -1,0 +1,109 @@
+"""What all the estimators share: a fit that is all or nothing, and prediction by chunks."""
+
+import copy
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import dask
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from rpdask.ensemble.rows import Matrix
+from rpdask.estimators.inputs import check_rows
+from rpdask.estimators.settings import check_n_jobs
+from rpdask.execution.batches import split
+from rpdask.execution.executors import local_executor
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_CELLS_PER_CHUNK = 2**22
+
+
+class TakesSparse:
+    """Tells scikit-learn so."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        return tags
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Make `fit` forget the last fit if it succeeds, and change nothing if it fails."""
+
+    @wraps(fit)
+    def guarded(self: Any, *args: Any, **options: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            for name in before:
+                if name.endswith("_") and not name.startswith("__"):
+                    delattr(self, name)
+            return fit(self, *args, **options)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return cast(Method, guarded)
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """Make a method of rows X give a lazy result, chunk by chunk, for a Dask array or frame."""
+
+    @wraps(method)
+    def dispatched(self: Any, X: Any) -> Any:
+        check_is_fitted(self)
+        if not dask.is_dask_collection(X):
+            return method(self, X)
+        serial = copy.copy(self)
+        vars(serial).update(n_jobs=1, progress=False)
+        model, name = dask.delayed(serial, traverse=False), method.__name__
+        if hasattr(X, "map_partitions"):
+            meta = _on_partition(X._meta, serial, name)
+            return X.map_partitions(_on_partition, model, name, meta=meta)
+        if not isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ())) or X.ndim != 2:
+            raise ValueError("A lazy X must be a Dask data frame, or a Dask array with two axes.")
+        meta = _on_chunk(np.empty((0, X.shape[1])), serial, name)
+        shape = {"chunks": (X.chunks[0], meta.shape[1:])} if meta.ndim == 2 else {"drop_axis": 1}
+        return X.rechunk({1: -1}).map_blocks(_on_chunk, model, name, meta=meta, **shape)
+
+    return cast(Method, dispatched)
+
+
+def _on_chunk(rows: Any, model: Any, method: str) -> Any:
+    if rows.shape[0]:
+        return getattr(model, method)(rows)
+    one = np.zeros((1, rows.shape[1]))  # scikit-learn refuses no rows at all.
+    named = pd.DataFrame(one, columns=rows.columns) if isinstance(rows, pd.DataFrame) else one
+    return getattr(model, method)(named)[:0]
+
+
+def _on_partition(rows: pd.DataFrame, model: Any, method: str) -> Any:
+    values = _on_chunk(rows, model, method)
+    if values.ndim == 1:
+        return pd.Series(values, rows.index, object if values.dtype.kind in "UO" else None, method)
+    by_class = method in ("predict_proba", "vote_shares", "decision_function")
+    return pd.DataFrame(values, rows.index, getattr(model, "classes_", None) if by_class else None)
+
+
+def by_chunks(
+    estimator: Any, function: Callable[[Matrix], Any], X: Any, seconds_per_row: float, width: int
+) -> NDArray[Any]:
+    """Check X, and apply `function` to it on threads. `width` is the floats it needs for a row."""
+    X = check_rows(estimator, X, reset=False)
+    executor = local_executor(check_n_jobs(estimator.n_jobs))
+    most = max(_CELLS_PER_CHUNK // (X.size // X.shape[0] + width + 1), 64)
+    size = max(executor.batch_size(X.shape[0] * seconds_per_row, seconds_per_row), 16)
+    chunks, progress = split(X.shape[0], min(size, most)), getattr(estimator, "progress", False)
+    return np.concatenate(executor.map(predict_rows, (function, X), chunks, "row", progress))
+
+
+def predict_rows(shared: tuple[Callable[[Matrix], Any], Matrix], rows: range) -> Any:
+    """Apply a function to one task's rows."""
+    function, X = shared
+    return function(X[rows.start : rows.stop])

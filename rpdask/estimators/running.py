@@ -1,0 +1,134 @@
+"""Run an estimator's searches on its executor, through its checkpoint if it has one."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+
+from rpdask.ensemble.blocks import Blocks, join
+from rpdask.ensemble.search import Search, fit_blocks
+from rpdask.estimators.settings import MOST_BLOCKS, check_n_jobs
+from rpdask.execution.batches import split
+from rpdask.execution.executors import active_executor
+from rpdask.execution.journal import Journal
+from rpdask.execution.limits import check_count
+
+# These decide how blocks run, how many, or what is made of their votes, but not what a block is.
+_FREE_TO_CHANGE = (
+    *("blocks_per_task", "n_jobs", "progress", "checkpoint", "random_state", "n_blocks"),
+    *("n_rounds", "alpha", "priors", "costs"),
+)
+
+
+def draw_seed(random_state: Any) -> int:
+    """Draw the number from which all of a fit's draws follow."""
+    return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
+
+
+class Runner:
+    """One fit's way of running blocks.
+
+    A checkpoint records only which candidate won each block. That is tiny, needs no pickle
+    whatever the base, and leaves one candidate of each block to fit again on resuming.
+    """
+
+    def __init__(self, estimator: Any, data: Sequence[Any], **also_fixed: Any) -> None:
+        self._executor = active_executor(check_n_jobs(estimator.n_jobs))
+        self._progress, self._per_task = estimator.progress, None
+        if estimator.blocks_per_task != "auto":
+            self._per_task = check_count(
+                "blocks_per_task, unless 'auto',", estimator.blocks_per_task
+            )
+        self.seed = draw_seed(estimator.random_state)
+        self._journal, self._winners = None, dict[str, dict[int, int]]()
+        if estimator.checkpoint is not None:
+            self._journal = journal = Journal(estimator.checkpoint, "checkpoint")
+            if estimator.random_state is None and journal.header is not None:
+                self.seed = int(journal.header["seed"])
+            settings = estimator.get_params().items()
+            fixed = {name: describe(x) for name, x in settings if name not in _FREE_TO_CHANGE}
+            kind = type(estimator).__name__
+            journal.begin(
+                {"estimator": kind, "data": digest(*data), "seed": self.seed, **fixed, **also_fixed}
+            )
+            for record in journal.records():
+                known = self._winners.setdefault(record["search"], {})
+                known.update(enumerate(record["winners"], record["first"]))
+
+    def run_in_rounds(
+        self, searches: dict[str, Search], n_blocks: int, n_rounds: int
+    ) -> dict[str, Blocks]:
+        """Give the last round's blocks. Each round favours the axes that won the one before."""
+        fitted: dict[str, Blocks] = {}
+        for round_ in range(n_rounds):
+            jobs = {}
+            for name, search in searches.items():
+                if fitted:
+                    space = search.space.favouring(fitted[name].projections)
+                    search = replace(search, space=space, seed=search.seed + round_)
+                # A later round depends on how many blocks the earlier ones had.
+                jobs[name + f", round {round_ + 1} of {n_blocks} blocks" * (round_ > 0)] = search
+            blocks = self.run({name: (search, range(n_blocks)) for name, search in jobs.items()})
+            fitted = dict(zip(searches, blocks.values(), strict=True))
+        return fitted
+
+    def run(self, jobs: dict[str, tuple[Search, range]]) -> dict[str, Blocks]:
+        """Fit some blocks of each named search, all in one graph."""
+        names, searches, batches = list(jobs), [], []
+        seconds = sum(len(blocks) * search.seconds_per_block for search, blocks in jobs.values())
+        for i, (name, (search, blocks)) in enumerate(jobs.items()):
+            searches.append(replace(search, known_winners=dict(self._winners.get(name, {}))))
+            size = self._per_task or self._executor.batch_size(seconds, search.seconds_per_block)
+            start = i * MOST_BLOCKS + blocks.start
+            batches += [range(start + x.start, start + x.stop) for x in split(len(blocks), size)]
+
+        def record(batch: range, fitted: Blocks) -> None:
+            i, first = divmod(batch.start, MOST_BLOCKS)
+            known = searches[i].known_winners
+            if self._journal and not all(first + j in known for j in range(len(batch))):
+                winners = fitted.winners.tolist()
+                self._journal.add({"search": names[i], "first": first, "winners": winners})
+
+        results = self._executor.map(blocks_of, searches, batches, "block", self._progress, record)
+        parts: dict[str, list[Blocks]] = {name: [] for name in names}
+        for batch in batches:
+            parts[names[batch.start // MOST_BLOCKS]].append(results.pop(0))
+        return {name: join(parts[name]) for name in names}
+
+
+def blocks_of(searches: Sequence[Search], batch: range) -> Blocks:
+    """Fit one task's blocks. Search i has the numbers from i * MOST_BLOCKS on."""
+    i, first = divmod(batch.start, MOST_BLOCKS)
+    return fit_blocks(searches[i], range(first, first + len(batch)))
+
+
+def describe(setting: Any) -> str:
+    """Write a setting so that it reads the same in another process, and otherwise if it differs."""
+    if hasattr(setting, "get_params"):
+        return type(setting).__name__  # Its own settings are listed beside it.
+    if isinstance(setting, list | tuple | range | np.ndarray):
+        return f"[{', '.join(map(describe, setting))}]"
+    if hasattr(setting, "__qualname__"):
+        return str(setting.__qualname__)
+    return re.sub(r" at 0x\w+", "", str(setting))
+
+
+def digest(*arrays: Any) -> str:
+    """Fingerprint numbers by their values, whatever their type and order in memory."""
+    state = hashlib.sha256()
+    for array in arrays:
+        state.update(repr(tuple(map(int, array.shape))).encode())
+        parts = [array]
+        if sparse.issparse(array):
+            canonical = array.tocsr(copy=True)
+            canonical.sum_duplicates()
+            parts = [canonical.indptr, canonical.indices, canonical.data]
+        for part in parts:
+            for rows in np.array_split(part, part.size // 2**22 + 1):
+                state.update(np.ascontiguousarray(rows, "<f8").data)
+    return state.hexdigest()
