@@ -24,6 +24,7 @@ _DEATHS_TO_BLAME_A_TASK = 10
 class ClusterClient(Client):
     """A client that owns its cluster. Closing it ends every worker, job and key."""
 
+    expected_workers = 0
     expected_threads = 0  # Work is cut up for the workers to come, not only for those here.
     _owned: ExitStack | None = None
 
@@ -174,6 +175,7 @@ def _start(
         except BaseException:
             client.close()
             raise
+        client.expected_workers = launcher.n_slots
         client.expected_threads = launcher.n_slots * (launcher.threads or scheduler.total_nthreads)
         client._owned = stack.pop_all()
     return client

@@ -87,7 +87,7 @@ def _on_partition(rows: pd.DataFrame, model: Any, method: str) -> Any:
     values = _on_chunk(rows, model, method)
     if values.ndim == 1:
         return pd.Series(values, rows.index, object if values.dtype.kind in "UO" else None, method)
-    by_class = method in ("predict_proba", "vote_shares", "decision_function")
+    by_class = method in ("predict_proba", "vote_shares", "decision_function", "expected_loss")
     return pd.DataFrame(values, rows.index, getattr(model, "classes_", None) if by_class else None)
 
 
@@ -96,7 +96,7 @@ def by_chunks(
 ) -> NDArray[Any]:
     """Check X, and apply `function` to it on threads. `width` is the floats it needs for a row."""
     X = check_rows(estimator, X, reset=False)
-    executor = local_executor(check_n_jobs(estimator.n_jobs))
+    executor = local_executor(check_n_jobs(getattr(estimator, "n_jobs", None)))
     most = max(_CELLS_PER_CHUNK // (X.size // X.shape[0] + width + 1), 64)
     size = max(executor.batch_size(X.shape[0] * seconds_per_row, seconds_per_row), 16)
     chunks, progress = split(X.shape[0], min(size, most)), getattr(estimator, "progress", False)

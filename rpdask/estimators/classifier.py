@@ -52,7 +52,7 @@ class RPEnsembleClassifier(Voter):
     alpha : "auto" or float, default="auto"
         With two classes, the share of votes above which a row gets the second. "auto" minimises
         the estimated risk.
-    priors : array-like of shape (n_classes,) or dict, default=None
+    priors : array-like of shape (n_classes,), dict or "equal", default=None
         The classes' probabilities in that risk. None takes their shares of `y`.
     costs : array-like of shape (n_classes,) or (n_classes, n_classes), or dict, default=None
         The cost of an error in each true class, or a matrix by true and then predicted class.

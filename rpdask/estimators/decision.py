@@ -32,10 +32,9 @@ class Stakes:
 
 def check_stakes(estimator: Any, classes: NDArray[Any], labels: Integers) -> Stakes:
     """Read the estimator's `alpha`, `priors` and `costs`."""
-    priors = estimator.priors
     return Stakes(
-        check_alpha(estimator.alpha, len(classes)),
-        np.bincount(labels) / len(labels) if priors is None else check_priors(priors, classes),
+        check_alpha(getattr(estimator, "alpha", "auto"), len(classes)),
+        check_priors(estimator.priors, classes, labels),
         check_costs(estimator.costs, classes),
     )
 
@@ -54,8 +53,12 @@ def check_alpha(alpha: Any, n_classes: int) -> float | None:
     return float(alpha)
 
 
-def check_priors(priors: Any, classes: NDArray[Any]) -> Floats:
+def check_priors(priors: Any, classes: NDArray[Any], labels: Integers) -> Floats:
     """Give one probability for each class."""
+    if priors is None:
+        return np.bincount(labels) / len(labels)
+    if isinstance(priors, str) and priors == "equal":
+        return np.full(len(classes), 1 / len(classes))
     values = _by_class("priors", priors, classes)
     if values.ndim != 1 or not np.isclose(values.sum(), 1, atol=1e-3):
         raise ValueError(f"priors must be one share for each class, adding up to 1: got {priors}.")

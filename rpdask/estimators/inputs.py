@@ -64,6 +64,14 @@ def check_targets(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
     return y
 
 
+def check_amounts(y: Any, n_rows: int) -> Floats:
+    """Give one finite number for each row."""
+    amounts = check_targets(y, n_rows).astype(np.float64)
+    if not (np.abs(amounts) <= _LARGEST).all():
+        raise ValueError(f"y holds infinity, or a value above the limit of {_LARGEST:g}.")
+    return amounts
+
+
 def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """Give the sorted classes, and each row's index among them."""
     check_classification_targets(y)

@@ -21,7 +21,7 @@ from rpdask.execution.limits import check_count
 # These decide how blocks run, how many, or what is made of their votes, but not what a block is.
 _FREE_TO_CHANGE = (
     *("blocks_per_task", "n_jobs", "progress", "checkpoint", "random_state", "n_blocks"),
-    *("n_rounds", "alpha", "priors", "costs"),
+    *("n_rounds", "alpha", "priors", "costs", "stretch"),
 )
 
 

@@ -1,6 +1,6 @@
 """Turn the estimator's arguments into a learner, an error estimate and a dimension."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,13 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def check_amount(name: str, value: Any) -> float:
+    """Give `value` if it is a finite number that is not negative."""
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be a number of at least 0, not {value!r}.")
+    return float(value)
 
 
 def check_sizes(estimator: Any) -> tuple[int, int]:
@@ -144,7 +151,7 @@ def check_components(
         remedy = f"Lower n_components to {most}" if most >= 1 else "Bring more rows"
         if culprit is None:
             raise ValueError(
-                f"There are {sizes.sum()} rows in {len(sizes)} classes, and {needs} at least "
+                f"There are {sizes.sum()} rows{f' in {len(sizes)} classes' * (len(sizes) > 1)}, and {needs} at least "
                 f"{sizes.sum() + d - most}. {remedy}."
             )
         raise ValueError(

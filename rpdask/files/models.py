@@ -23,6 +23,8 @@ from rpdask.ensemble.learners.external import External
 from rpdask.ensemble.learners.tree import Tree
 from rpdask.ensemble.rows import Scaling
 from rpdask.estimators.classifier import RPEnsembleClassifier
+from rpdask.estimators.discriminant import DiscriminantAnalysis
+from rpdask.estimators.regressor import RPEnsembleRegressor
 from rpdask.files.preparation import Preparation
 from rpdask.files.tables.alignment import Schema
 from rpdask.files.writing import PathLike, atomic_write
@@ -32,6 +34,8 @@ FORMAT_VERSION = 1
 # Loading builds these classes and no others.
 _CLASSES: dict[str, Any] = {
     "RPEnsembleClassifier": RPEnsembleClassifier,
+    "RPEnsembleRegressor": RPEnsembleRegressor,
+    "DiscriminantAnalysis": DiscriminantAnalysis,
     "blocks": Blocks,
     "scaling": Scaling,
     "preparation": Preparation,

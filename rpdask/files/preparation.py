@@ -43,6 +43,22 @@ class Preparation:
         schema = Schema(numeric, list(levels), list(table.ids), label, table.columns)
         return cls(schema, medians[known], levels)
 
+    def count_missing(self, table: Table) -> int:
+        """Count the numeric cells that `apply` would fill."""
+        return int(
+            np.isnan(table.numbers.reindex(columns=self.schema.numeric).to_numpy(float)).sum()
+        )
+
+    def unseen_levels(self, table: Table) -> set[str]:
+        """List the text values that training lacked."""
+        known = {name: {x.casefold() for x in levels} for name, levels in self.levels.items()}
+        return {
+            f"{name}={level}"
+            for name, cells in table.words.items()
+            for level in cells.dropna().unique()
+            if level.casefold() not in known[name]
+        }
+
     def apply(self, table: Table) -> pd.DataFrame:
         """Fill missing cells, and encode text. A level that training lacked is all zeros."""
         names = list(self.schema.numeric)

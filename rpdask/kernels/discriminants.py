@@ -49,9 +49,12 @@ class Discriminants(NamedTuple):
     whiteners: Floats  # (n_blocks, n_classes or 1, n_components, n_components)
 
 
-class _Workspace(NamedTuple):
+class Workspace(NamedTuple):
+    """Memory for one candidate."""
+
     tile: Floats  # (n_components, lanes)
     offsets: Floats  # (n_components, lanes): the tile less a mean
+    scores: Floats  # (n_classes, lanes)
     centered: Floats  # (n_components, tiles, lanes): a class less its mean
     scatters: Floats  # (n_classes or 1, n_components, n_components)
     whitener: Floats  # (n_components, n_components)
@@ -60,30 +63,36 @@ class _Workspace(NamedTuple):
     separations: Floats  # (n_classes,): squared distances from one class's mean to the others
 
 
+def workspace(bounds: Integers, d: int, n_covariances: int, dtype: Any) -> Workspace:
+    """Make room to classify, and to fit as many covariances."""
+    sizes, (tile, offsets) = bounds[1:] - bounds[:-1], scratch(2, d, dtype=dtype)
+    n_tiles = int(sizes.max()) // tile.shape[1] + 1 if n_covariances else 1
+    return Workspace(
+        tile,
+        offsets,
+        scratch(len(sizes), dtype=dtype),
+        scratch(d, n_tiles, dtype=dtype),
+        np.empty((n_covariances, d, d)),
+        np.empty((d, d)),
+        np.empty(d),
+        -2 * np.log(sizes / bounds[-1]),
+        np.empty(len(sizes)),
+    )
+
+
 def assess(projected: Floats, layout: Layout, quadratic: bool) -> tuple[Tally, Discriminants]:
     """Count each candidate's errors, and fit each block's last candidate."""
     n_blocks, _, d, _ = projected.shape
-    sizes, dtype = np.diff(layout.train), projected.dtype
-    n_classes, n_covariances = len(sizes), len(sizes) if quadratic else 1
+    n_classes, dtype = len(layout.train) - 1, projected.dtype
+    n_covariances = n_classes if quadratic else 1
     rules = Discriminants(
         np.zeros((n_blocks, n_classes), dtype),
         np.zeros((n_blocks, n_classes, d), dtype),
         np.zeros((n_blocks, n_classes, d), dtype),
         np.zeros((n_blocks, n_covariances, d, d), dtype),
     )
-    tile, offsets = scratch(2, d, dtype=dtype)
-    work = _Workspace(
-        tile,
-        offsets,
-        scratch(d, int(sizes.max()) // tile.shape[1] + 1, dtype=dtype),
-        np.empty((n_covariances, d, d)),
-        np.empty((d, d)),
-        np.empty(d),
-        -2 * np.log(sizes / sizes.sum()),
-        np.empty(n_classes),
-    )
     tally = empty_tally(projected, layout)
-    _assess(projected, layout, rules, work, tally)
+    _assess(projected, layout, rules, workspace(layout.train, d, n_covariances, dtype), tally)
     return tally, rules
 
 
@@ -98,10 +107,10 @@ def vote(projected: Floats, rules: Discriminants) -> Votes:
 
 @kernel
 def _assess(
-    projected: Floats, layout: Layout, rules: Discriminants, work: _Workspace, tally: Tally
+    projected: Floats, layout: Layout, rules: Discriminants, work: Workspace, tally: Tally
 ) -> None:
     for block in range(projected.shape[0]):
-        rule, limit = _rule_of(rules, block), np.int64(UNKNOWN)
+        rule, limit = rule_of(rules, block), np.int64(UNKNOWN)
         for candidate in range(projected.shape[1]):
             rows = projected[block, candidate]
             rounding = _fit(rows, layout.train, rule, work)
@@ -122,7 +131,7 @@ def _vote(
 ) -> None:
     n_blocks, _, n_rows = projected.shape
     for block in range(n_blocks):
-        rule = _rule_of(rules, block)
+        rule = rule_of(rules, block)
         for start in range(0, n_rows, width(tile)):
             fill_tile(tile, projected[block], start, n_rows)
             ranking = no_ranking(tile)
@@ -132,14 +141,15 @@ def _vote(
 
 
 @subroutine
-def _rule_of(rules: Discriminants, block: int) -> Discriminants:
+def rule_of(rules: Discriminants, block: int) -> Discriminants:
+    """Give one block's rule."""
     return Discriminants(
         rules.intercepts[block], rules.slopes[block], rules.means[block], rules.whiteners[block]
     )
 
 
 @subroutine
-def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: _Workspace) -> float:
+def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: Workspace) -> float:
     """Fit `rule`, and return the relative error that float32 would leave in its scores."""
     (n_classes, d), n_rows = rule.means.shape, bounds[-1]
     quadratic = len(rule.whiteners) > 1
@@ -185,7 +195,7 @@ def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: _Workspace) 
 
 
 @subroutine
-def _set_slopes(rule: Discriminants, work: _Workspace) -> None:
+def _set_slopes(rule: Discriminants, work: Workspace) -> None:
     """Expand each class's squared distance less the first class's, which is linear."""
     means, whitener = rule.means, work.whitener
     for g in range(1, len(means)):
@@ -206,7 +216,7 @@ def _count_errors(
     rows: Floats,
     layout: Layout,
     rule: Discriminants,
-    work: _Workspace,
+    work: Workspace,
     rounding: float,
     limit: int,
     votes: Votes,
@@ -214,11 +224,11 @@ def _count_errors(
     """Bound the errors from below and above, stopping once `limit` of them are certain."""
     tile, errors, doubts = work.tile, 0, 0
     for own in range(len(rule.intercepts)):
-        usual_score = len(tile) + _separate(rule, own, work.separations)
+        usual_score = len(tile) + separate(rule, own, work.separations)
         stop = layout.scored[own + 1]
         for start in range(layout.scored[own], stop, width(tile)):
             fill_tile(tile, rows, start, stop)
-            (winner, best, second), gap = _classify(layout, rule, own, work)
+            (winner, best, second), gap = classify(layout, rule, own, work)
             store(votes, start - layout.scored[0], winner)
             counted = first(tile, stop - start)
             if is_rough(rows):
@@ -233,7 +243,7 @@ def _count_errors(
 
 
 @subroutine
-def _separate(rule: Discriminants, own: int, separations: Floats) -> float:
+def separate(rule: Discriminants, own: int, separations: Floats) -> float:
     """Find the squared distances between class means under a linear rule, and the largest."""
     largest = 0.0
     for g in range(len(separations)):
@@ -246,13 +256,15 @@ def _separate(rule: Discriminants, own: int, separations: Floats) -> float:
 
 
 @subroutine
-def _classify(layout: Layout, rule: Discriminants, own: int, work: _Workspace) -> Any:
+def classify(layout: Layout, rule: Discriminants, own: int, work: Workspace) -> Any:
     """Rank the classes for a tile of class `own`. Also give h, one less each row's leverage."""
     tile, (n_classes, d) = work.tile, rule.means.shape
     quadratic, ranking = len(rule.whiteners) > 1, no_ranking(work.tile)
     if not layout.leave_out:
         for g in range(n_classes):
-            ranking = rank(ranking, g, _score(tile, rule, g, work.offsets))
+            score = _score(tile, rule, g, work.offsets)
+            store(work.scores, g, score)
+            ranking = rank(ranking, g, score)
         return ranking, full(tile, 1.0)
 
     size = layout.train[own + 1] - layout.train[own]
@@ -277,6 +289,7 @@ def _classify(layout: Layout, rule: Discriminants, own: int, work: _Workspace) -
                 linear += load(work.offsets, j) * (rule.slopes[g, j] - rule.slopes[own, j])
             t, to_class = distance + 0.5 * linear, distance + linear + work.separations[g]
             score = shrink * (to_class + (growth / freedom) * t * t * stretch) + work.penalties[g]
+        store(work.scores, g, score)
         ranking = rank(ranking, g, score)
     return ranking, h
 

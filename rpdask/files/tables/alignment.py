@@ -49,7 +49,7 @@ def read_aligned(
         label = places.get(schema.label or "\0")
         others = set(range(len(sheet.names))) - {places[name] for name in numeric + text} - {label}
         if id_column is not None:
-            ids = [names.find_column(id_column, sheet.names, "--id")]
+            ids = [names.find_column(id_column, sheet.names, "--id")] if id_column else []
         else:
             known = {places.get(name) for name in schema.ids}
             ids = [j for j in sorted(others) if j in known or names.is_id_name(sheet.names[j])]

@@ -1,0 +1,1 @@
+"""Whole jobs on tables: fitting, evaluating, reporting and running studies."""

@@ -1,0 +1,54 @@
+"""Check that a cluster's workers can do what this machine can."""
+
+import platform
+import time
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+import rpdask
+
+_PACKAGES = ("rpdask", "numpy", "scipy", "numba", "sklearn", "pandas", "dask", "distributed")
+_SECONDS_FOR_LATE_WORKERS = 10
+
+
+def versions() -> dict[str, str]:
+    """Import what the tasks need, and give each version, or the reason that there is none."""
+    found = {"python": ".".join(platform.python_version_tuple()[:2])}
+    for name in _PACKAGES:
+        try:
+            found[name] = import_module(name).__version__
+        except Exception as error:
+            found[name] = f"no version that imports ({error})"
+    return found
+
+
+def examine(client: Any) -> Iterator[str]:
+    """Yield each check that passes, and raise at the first that does not."""
+    expected, deadline = (
+        getattr(client, "expected_workers", 0),
+        time.monotonic() + _SECONDS_FOR_LATE_WORKERS,
+    )
+    while len(client.nthreads()) < expected and time.monotonic() < deadline:
+        time.sleep(0.2)
+    threads = client.nthreads()
+    yield f"Workers: {len(threads)} of {max(expected, len(threads))}. Threads: {sum(threads.values())}."
+
+    ours = versions()
+    for address, theirs in client.run(versions).items():
+        if odd := [f"{x} {theirs[x]}, not {ours[x]}" for x in ours if theirs[x] != ours[x]]:
+            raise RuntimeError(
+                f"The worker at {address} has {'; '.join(odd)}. Use the same environment everywhere."
+            )
+    yield f"Each has the same {', '.join(f'{name} {version}' for name, version in ours.items())}."
+
+    X, y = rpdask.datasets.make_paper_model(1, 100, random_state=0)
+    clf = rpdask.RPEnsembleClassifier(n_blocks=4 * sum(threads.values()), random_state=0)
+    there = clf.set_params(blocks_per_task=1).fit(X, y).train_votes_
+    if not np.array_equal(there, clf.set_params(n_jobs=1).fit(X, y).train_votes_):
+        raise RuntimeError(
+            "The workers' votes differ from this machine's. Check their NumPy build."
+        )
+    yield f"{clf.n_blocks} blocks fitted there give the same votes as here."

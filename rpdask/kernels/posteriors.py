@@ -1,0 +1,40 @@
+"""One discriminant on all the features, with every class's score for every row."""
+
+import numpy as np
+
+from rpdask.kernels import discriminants
+from rpdask.kernels.discriminants import Discriminants, Workspace, classify, rule_of, separate
+from rpdask.kernels.jit import kernel
+from rpdask.kernels.lanes import MOST_LANES, load, store, width
+from rpdask.kernels.scoring import Floats, Integers, Layout, fill_tile
+
+
+def fit(columns: Floats, bounds: Integers, quadratic: bool) -> Discriminants:
+    """Fit rows of shape (n_features, n_rows), which are sorted by class."""
+    nothing_scored = Layout(bounds, np.zeros_like(bounds), False)
+    return discriminants.assess(columns[None, None], nothing_scored, quadratic)[1]
+
+
+def score(columns: Floats, rules: Discriminants, layout: Layout | None = None) -> Floats:
+    """Give (n_rows, n_classes) scores: of training rows left out, or with no layout of new rows."""
+    n_classes, n_rows = rules.intercepts.shape[1], columns.shape[1]
+    if layout is None:
+        layout = Layout(np.arange(n_classes + 1), np.array([0, *[n_rows] * n_classes]), False)
+    scores = np.empty((n_classes, n_rows + MOST_LANES))
+    work = discriminants.workspace(layout.train, len(columns), 0, columns.dtype)
+    _score(columns, layout, rules, work, scores)
+    return scores[:, :n_rows].T
+
+
+@kernel
+def _score(
+    columns: Floats, layout: Layout, rules: Discriminants, work: Workspace, scores: Floats
+) -> None:
+    rule = rule_of(rules, np.int64(0))
+    for own in range(len(scores)):
+        separate(rule, own, work.separations)
+        for start in range(layout.scored[own], layout.scored[own + 1], width(columns)):
+            fill_tile(work.tile, columns, start, layout.scored[own + 1])
+            classify(layout, rule, own, work)
+            for g in range(len(scores)):
+                store(scores, (g, start), load(work.scores, g))

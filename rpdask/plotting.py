@@ -1,0 +1,206 @@
+"""Plots in scikit-learn's Display style: `from_estimator` computes, and `plot` draws again.
+
+For ROC curves and confusion matrices, scikit-learn's own displays take our estimators.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from sklearn.decomposition import PCA
+from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay
+from sklearn.preprocessing import StandardScaler
+
+from rpdask.estimators.convergence import error_by_blocks
+from rpdask.kernels.scoring import Floats
+
+__all__ = [
+    "ClassViewDisplay",
+    "ConfusionMatrixDisplay",
+    "ConvergenceDisplay",
+    "ImportanceDisplay",
+    "RocCurveDisplay",
+    "StudyDisplay",
+    "VoteDisplay",
+]
+
+LITERAL_TEXT = {"text.parse_math": False}  # Else a label with dollar signs would be a formula.
+_MOST_POINTS = 3000
+
+
+class _Display(ABC):
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on `ax`, or on a new figure. They are kept as `ax_` and `figure_`."""
+        if ax is None:
+            from matplotlib import pyplot
+
+            _, ax = pyplot.subplots(layout="constrained")
+        with mpl.rc_context(LITERAL_TEXT):
+            self._draw(ax)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @abstractmethod
+    def _draw(self, ax: Axes) -> None: ...
+
+
+def short(name: Any) -> str:
+    """Cut a name to what fits beside a plot."""
+    return str(name) if len(str(name)) <= 28 else f"{str(name)[:27]}…"
+
+
+def add_legend(ax: Axes, handles: list[Any], names: Any, **options: Any) -> None:
+    """Add a legend. Left to itself, Matplotlib would drop names that start with "_"."""
+    legend = ax.legend(handles, ["x"] * len(handles), fontsize="small", frameon=False, **options)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)
+
+
+@dataclass
+class VoteDisplay(_Display):
+    """The votes on held-out rows, by true class, with alpha if there are two classes."""
+
+    shares: Floats
+    y: Any
+    classes: Any
+    alpha: float | None = None
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
+        """Plot the votes on rows that the estimator was not fitted to."""
+        return cls(estimator.vote_shares(X), y, estimator.classes_, estimator.alpha_).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        members, names = (
+            [np.asarray(self.y) == x for x in self.classes],
+            list(map(short, self.classes)),
+        )
+        if len(names) > 2:
+            own = [self.shares[rows, g] for g, rows in enumerate(members)]
+            ax.boxplot(own, orientation="horizontal", flierprops={"markersize": 3})
+            ax.set_yticks(range(1, len(names) + 1), names)
+            ax.invert_yaxis()
+            ax.set(xlabel="Share of votes for the true class", ylabel="True class")
+        else:
+            bins = np.linspace(0, 1, 31).tolist()
+            handles: list[Any] = [ax.hist(self.shares[x, 1], bins, alpha=0.6)[2] for x in members]
+            ax.set(xlabel=f"Share of votes for {names[1]}", ylabel="Predictions")
+            if self.alpha is not None:
+                handles.append(ax.axvline(self.alpha, color="black", linestyle="--"))
+                names.append(f"alpha = {self.alpha:.2f}")
+            add_legend(ax, handles, names)
+        ax.set_xlim(-0.02, 1.02)
+
+
+@dataclass
+class ConvergenceDisplay(_Display):
+    """Held-out error against the number of blocks, within two standard deviations."""
+
+    curve: pd.DataFrame
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
+        """Plot `error_by_blocks` on rows that the estimator was not fitted to."""
+        return cls(error_by_blocks(estimator, X, y)).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        sizes, error, spread = self.curve.index, self.curve["error"], self.curve["spread"]
+        ax.fill_between(sizes, (error - 2 * spread).clip(lower=0), error + 2 * spread, alpha=0.25)
+        ax.plot(sizes, error, marker=".")
+        ax.set(xscale="log", xlabel="Blocks", ylabel="Held-out error", ylim=(0, None))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+@dataclass
+class ImportanceDisplay(_Display):
+    """The features that matter most."""
+
+    importances: "pd.Series[float]"
+    top: int = 15
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, top: int = 15, ax: Axes | None = None) -> Self:
+        """Plot the largest of `feature_importances_`."""
+        names = getattr(estimator, "feature_names_in_", None)
+        return cls(pd.Series(estimator.feature_importances_, names), top).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        best = self.importances.nlargest(self.top)[::-1]
+        ax.barh(range(len(best)), best)
+        ax.set_yticks(range(len(best)), list(map(short, best.index)), fontsize="small")
+        ax.set_xlabel("Share of importance")
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+@dataclass
+class ClassViewDisplay(_Display):
+    """The rows in two dimensions, coloured by class."""
+
+    points: Floats
+    y: Any
+    axis_name: str = "Component"
+
+    @classmethod
+    def from_data(cls, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
+        """Plot principal components. They ignore the labels, so no gap is an artefact of fitting."""
+        rows = np.linspace(0, len(y) - 1, min(len(y), _MOST_POINTS)).astype(int)
+        # Clipping keeps one wild cell from taking a component for itself.
+        scaled = np.clip(StandardScaler().fit_transform(np.asarray(X)[rows]), -4, 4)
+        with np.errstate(invalid="ignore"):
+            points = PCA(min(2, *scaled.shape), random_state=0).fit_transform(scaled)
+        return cls(points, np.asarray(y)[rows], "Principal component").plot(ax)
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
+        """Plot the first two columns of `estimator.transform(X)`, such as Fisher's projection."""
+        return cls(np.asarray(estimator.transform(X)), y).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        classes, labels = np.unique(self.y, return_inverse=True)
+        flat = self.points.shape[1] == 1
+        heights = labels if flat else self.points[:, 1]
+        handles = [
+            ax.scatter(
+                self.points[labels == g, 0],
+                heights[labels == g],
+                14,
+                alpha=0.7,
+                marker="os^Dv"[g // 10 % 5],
+            )
+            for g in range(len(classes))
+        ]
+        add_legend(
+            ax, handles[:20], map(short, classes[:20]), loc="upper left", bbox_to_anchor=(1, 1)
+        )
+        ax.set(xlabel=f"{self.axis_name} 1", ylabel="Class" if flat else f"{self.axis_name} 2")
+
+
+@dataclass
+class StudyDisplay(_Display):
+    """Mean test error against the number of training rows, within two standard errors."""
+
+    runs: pd.DataFrame
+
+    @classmethod
+    def from_results(cls, runs: pd.DataFrame, data: str, *, ax: Axes | None = None) -> Self:
+        """Plot one data set of the runs that `run_study` gave."""
+        return cls(runs[runs["data"] == data]).plot(ax)
+
+    def _draw(self, ax: Axes) -> None:
+        handles, by_method = [], self.runs.groupby("method", sort=False)
+        for _, runs in by_method:
+            errors = runs.groupby("n")["error"].agg(["mean", "sem"])
+            handles.append(ax.errorbar(errors.index, errors["mean"], 2 * errors["sem"], marker="."))
+        add_legend(ax, handles, [short(name) for name, _ in by_method])
+        ax.set(xscale="log", xlabel="Training rows", ylabel="Test error", ylim=(0, None))
+        ax.set_title(short(self.runs["data"].iloc[0]))
+        sizes = sorted(set(self.runs["n"]))
+        ax.set_xticks(sizes, list(map(str, sizes)))
+        ax.minorticks_off()
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
