@@ -71,14 +71,12 @@ class Bench:
         restricted, layout = self._restricted[part]
         space = replace(whole, rows=restricted.rows, n_components=self.dimension(member, split))
         # A discriminant cannot leave out a class's only row.
-        leave_out = member.base == "knn" or int(np.diff(layout.train).min()) > 1
+        leave_out = member.block_size > 1 and int(np.diff(layout.train).min()) > 1
         return Search(
             space.favouring(won) if won.size else space,
-            layout._replace(
-                leave_out=leave_out and (member.block_size > 1 or member.base == "knn")
-            ),
+            layout._replace(leave_out=leave_out or member.base == "knn"),
             member.learner(rows.n_features, len(split.train), self._class_order),
-            member.block_size,
+            member.n_candidates(len(split.train)),
             self._seed + zlib.crc32(name.encode()),
             self._scalings[member.scaling],
             NO_ROWS,

@@ -15,6 +15,17 @@ def sort_by_class(labels: Integers) -> tuple[Integers, Integers]:
     return np.argsort(labels, kind="stable"), np.cumsum([0, *np.bincount(labels)])
 
 
+def sample_rows(labels: Integers, most: int, rng: np.random.RandomState) -> Integers:
+    """Give all the rows, or about `most` of them in the classes' proportions."""
+    if len(labels) <= most:
+        return np.arange(len(labels))
+    sizes, shuffled = np.bincount(labels), rng.permutation(len(labels))
+    order, bounds = sort_by_class(labels[shuffled])
+    quotas = np.maximum(sizes * most // len(labels), 2 * N_FOLDS)
+    places = np.arange(len(labels)) - bounds[:-1].repeat(sizes)
+    return np.sort(shuffled[order[places < quotas.repeat(sizes)]])
+
+
 def deal_folds(labels: Integers, rng: np.random.RandomState) -> list[tuple[Integers, Integers]]:
     """Give each stratified fold's training and held-out rows. A class's only row stays in."""
     shuffled = rng.permutation(len(labels))

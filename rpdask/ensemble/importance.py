@@ -7,16 +7,16 @@ from rpdask.execution.blas import one_blas_thread
 from rpdask.kernels.scoring import Floats
 
 
-def importances(blocks: Blocks, deviations: Floats, by_wins: bool = True) -> Floats:
+def importances(blocks: Blocks, deviations: Floats) -> Floats:
     """Give shares that add up to 1. `deviations` are those of the features before scaling.
 
-    For axis projections this is how often a feature wins, if `by_wins`. For linear rules it is the
+    For axis projections this is how often a feature wins. For linear rules it is the
     squared weight in the blocks' mean direction. Otherwise it is the excess of the winners'
     squared weights over an even share, which is what a feature that does not matter gets.
     """
     projections, rules, n_features = blocks.projections, blocks.rules, len(deviations)
     axis = projections.dtype.kind == "i"
-    if "slopes" in rules and not (axis and by_wins):
+    if "slopes" in rules and not axis:
         slopes = rules["slopes"] - rules["slopes"].mean(axis=1, keepdims=True)
         sizes = np.linalg.norm(slopes, axis=(1, 2), keepdims=True)
         directions = feature_weights(

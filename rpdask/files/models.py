@@ -22,6 +22,7 @@ from rpdask.ensemble.learners import BUILT_IN
 from rpdask.ensemble.learners.external import External
 from rpdask.ensemble.learners.tree import Tree
 from rpdask.ensemble.rows import Scaling
+from rpdask.estimators.auto import AutoRPEnsembleClassifier
 from rpdask.estimators.classifier import RPEnsembleClassifier
 from rpdask.estimators.discriminant import DiscriminantAnalysis
 from rpdask.estimators.regressor import RPEnsembleRegressor
@@ -36,6 +37,7 @@ _CLASSES: dict[str, Any] = {
     "RPEnsembleClassifier": RPEnsembleClassifier,
     "RPEnsembleRegressor": RPEnsembleRegressor,
     "DiscriminantAnalysis": DiscriminantAnalysis,
+    "AutoRPEnsembleClassifier": AutoRPEnsembleClassifier,
     "blocks": Blocks,
     "scaling": Scaling,
     "preparation": Preparation,
