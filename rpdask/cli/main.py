@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import rpdask
-from rpdask.cli import checks, supervised
+from rpdask.cli import checks, studies, supervised, unsupervised
 
 # The estimators' messages name their arguments, which have other names here.
 _OPTIONS = {
@@ -21,6 +21,8 @@ _OPTIONS = {
     r"\bn_rounds\b": "--rounds",
     r"\bprojection='(\w+)'": r"--projection \1",
     r"\berror_estimate='(\w+)'": r"--error-estimate \1",
+    r"\bcovariance='(\w+)'": r"--covariance \1",
+    r"\bRPEnsembleClustering\b": "--ensemble",
     r"^y has": "The label column has",
     r"\.( Use)? Merge or drop that class": ". Leave it out with --min-class-size",
     r"\bBring more rows, or": "Leave it out with --min-class-size, or",
@@ -44,7 +46,7 @@ class _Commands(click.Group):
             cause = f"Out of memory. {error}"
         except (ValueError, RuntimeError) as error:
             cause = str(error)
-        if context.invoked_subcommand in ("fit", "evaluate"):
+        if context.invoked_subcommand in ("fit", "evaluate", "mixture"):
             for argument, option in _OPTIONS.items():
                 cause = re.sub(argument, option, cause)
         raise click.ClickException(cause)
@@ -64,7 +66,7 @@ def main() -> None:
     """
 
 
-for module in supervised, checks:
+for module in supervised, unsupervised, studies, checks:
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

@@ -1,4 +1,4 @@
-"""Everything about a classifier's fit that is decided, and so can fail, before any task runs."""
+"""Everything about a fit that is decided, and so can fail, before any task runs."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from rpdask.ensemble.folds import sort_by_class
+from rpdask.ensemble.learners import Learner
 from rpdask.ensemble.learners.external import External
 from rpdask.ensemble.rows import Matrix, scale_rows
 from rpdask.ensemble.rowspace import cheapest_space
@@ -77,7 +78,7 @@ def plan_fit(estimator: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> Plan:
     space = cheapest_space(scale_rows(X, scaling, order), kind, d)
     layout = Layout(train, scored, estimate == "loo")
     search = Search(space, layout, learner, block_size, 0, scaling, np.argsort(scored_order))
-    check_memory(n_blocks * search.bytes_per_block, "The model", "Lower n_blocks or n_components.")
+    search = _within_memory(search, n_blocks)
     data = X, labels, scored_labels
     return Plan(
         search,
@@ -90,6 +91,31 @@ def plan_fit(estimator: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> Plan:
         columns.deviations,
         data,
     )
+
+
+def plan_unlabelled(
+    estimator: Any, X: Matrix, learner: Learner, usual_components: int, standardize: bool, seed: int
+) -> tuple[Search, NDArray[np.bool_]]:
+    """Give the search for rows that have no classes, and tell which features vary."""
+    (n, p), (n_blocks, block_size) = X.shape, settings.check_sizes(estimator)
+    kind, estimate = (
+        settings.check_projection(estimator.projection, learner),
+        learner.error_estimates[0],
+    )
+    d = settings.check_components(
+        estimator.n_components, p, learner, estimate, np.zeros(1), np.array([n]), usual_components
+    )
+    columns = inputs.describe_columns(X)
+    scaling = columns.scaling(standardize)
+    space = cheapest_space(scale_rows(X, scaling, np.arange(n)), kind, d)
+    layout = Layout(np.array([0, n]), np.array([0, n]), estimate == "loo")
+    search = Search(space, layout, learner, block_size, seed, scaling, np.arange(n))
+    return _within_memory(search, n_blocks), columns.deviations > 0
+
+
+def _within_memory(search: Search, n_blocks: int) -> Search:
+    check_memory(n_blocks * search.bytes_per_block, "The model", "Lower n_blocks or n_components.")
+    return search
 
 
 def _stack(X: Matrix, X_val: Matrix) -> Matrix:

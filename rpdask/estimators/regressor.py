@@ -10,14 +10,12 @@ from rpdask.ensemble.folds import N_FOLDS, deal_folds, restrict
 from rpdask.ensemble.importance import feature_weights
 from rpdask.ensemble.learners.regression import LeastSquares
 from rpdask.ensemble.projections import Projection
-from rpdask.ensemble.rows import Matrix, scale_rows
-from rpdask.ensemble.rowspace import cheapest_space
 from rpdask.ensemble.search import Search
 from rpdask.estimators import inputs, settings
 from rpdask.estimators.base import TakesSparse, all_or_nothing, by_chunks, lazy_on_dask
+from rpdask.estimators.planning import plan_unlabelled
 from rpdask.estimators.running import Runner
-from rpdask.execution.limits import check_memory
-from rpdask.kernels.scoring import Floats, Layout
+from rpdask.kernels.scoring import Floats
 
 
 class RPEnsembleRegressor(TakesSparse, RegressorMixin, BaseEstimator):
@@ -86,8 +84,14 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, BaseEstimator):
         runner = Runner(self, (X, y))
         unit = max(np.ptp(y), np.finfo(float).tiny)  # So that no square overflows or underflows.
         targets = (y - y.mean()) / unit
-        whole = self._plan(X, targets, runner.seed)
-        check_memory(n_blocks * whole.bytes_per_block, "The fit", "Lower n_blocks.")
+        if len(y) < 3:
+            raise ValueError(f"Leave-one-out needs at least 3 rows, and n_samples={len(y)}.")
+        # With d = p the scaling cannot change the fit, only how well it is conditioned.
+        standardize = settings.check_flag("standardize", self.standardize)
+        standardize |= (self.n_components or settings.USUAL_COMPONENTS) >= X.shape[1]
+        whole, varies = plan_unlabelled(
+            self, X, LeastSquares(targets), settings.USUAL_COMPONENTS, standardize, runner.seed
+        )
         blocks = runner.run_in_rounds({"all": whole}, n_blocks, n_rounds)["all"]
 
         self.n_components_ = d = whole.space.n_components
@@ -99,26 +103,10 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, BaseEstimator):
             blocks.projections, blocks.rules["slopes"][:, None], X.shape[1]
         )
         # Without a constant's own weight, nothing new in that column can move a prediction.
-        varies = inputs.describe_columns(X).deviations > 0
         self.coef_ = weights * varies * whole.scaling.factor * (self.stretch_ * unit / n_blocks)
         self.intercept_ = float(y.mean() - whole.scaling.center @ self.coef_)
         self.block_errors_ = blocks.errors * unit * unit
         return self
-
-    def _plan(self, X: Matrix, targets: Floats, seed: int) -> Search:
-        learner, n = LeastSquares(targets), len(targets)
-        if n < 3:
-            raise ValueError(f"Leave-one-out needs at least 3 rows, and n_samples={n}.")
-        kind = settings.check_projection(self.projection, learner)
-        d = settings.check_components(
-            self.n_components, X.shape[1], learner, "loo", np.zeros(1), np.array([n])
-        )
-        standardize = settings.check_flag("standardize", self.standardize)
-        # With d = p the scaling cannot change the fit, only how well it is conditioned.
-        scaling = inputs.describe_columns(X).scaling(standardize or d == X.shape[1])
-        space = cheapest_space(scale_rows(X, scaling, np.arange(n)), kind, d)
-        layout, no_rows = Layout(np.array([0, n]), np.array([0, n]), True), np.empty(0, np.int64)
-        return Search(space, layout, learner, self.block_size, seed, scaling, no_rows)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Floats:

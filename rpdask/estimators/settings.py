@@ -15,7 +15,7 @@ from rpdask.execution.limits import check_count
 from rpdask.kernels.scoring import Integers
 
 MOST_BLOCKS = MOST_CANDIDATES = 1_000_000
-_USUAL_COMPONENTS = 5
+USUAL_COMPONENTS = 5
 
 
 def check_flag(name: str, value: Any) -> bool:
@@ -135,6 +135,7 @@ def check_components(
     estimate: str,
     classes: NDArray[Any],
     sizes: Integers,
+    usual: int = USUAL_COMPONENTS,
 ) -> int:
     """Give d. Refuse one that is too large, or classes too small, and name the cause."""
     d = 1 if wanted is None else check_count("n_components", wanted)
@@ -159,4 +160,4 @@ def check_components(
             f"row{'s' * int(sizes[culprit] > 1)}, and {needs} at least "
             f"{sizes[culprit] + d - most} in each class. {remedy}, or use base='lda'."
         )
-    return int(min(_USUAL_COMPONENTS, n_features, most)) if wanted is None else d
+    return int(min(usual, n_features, most)) if wanted is None else d

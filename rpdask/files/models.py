@@ -20,15 +20,20 @@ import rpdask
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.learners import BUILT_IN
 from rpdask.ensemble.learners.external import External
+from rpdask.ensemble.learners.mixture import Clusters
 from rpdask.ensemble.learners.tree import Tree
 from rpdask.ensemble.rows import Scaling
 from rpdask.estimators.auto import AutoRPEnsembleClassifier
 from rpdask.estimators.classifier import RPEnsembleClassifier
+from rpdask.estimators.clustering import RPEnsembleClustering
 from rpdask.estimators.discriminant import DiscriminantAnalysis
+from rpdask.estimators.encoding import Encoding
+from rpdask.estimators.mixture import MixtureModel
 from rpdask.estimators.regressor import RPEnsembleRegressor
 from rpdask.files.preparation import Preparation
 from rpdask.files.tables.alignment import Schema
 from rpdask.files.writing import PathLike, atomic_write
+from rpdask.mixtures.em import Family, Mixture
 
 FORMAT_VERSION = 1
 
@@ -38,6 +43,12 @@ _CLASSES: dict[str, Any] = {
     "RPEnsembleRegressor": RPEnsembleRegressor,
     "DiscriminantAnalysis": DiscriminantAnalysis,
     "AutoRPEnsembleClassifier": AutoRPEnsembleClassifier,
+    "MixtureModel": MixtureModel,
+    "RPEnsembleClustering": RPEnsembleClustering,
+    "mixture": Mixture,
+    "family": Family,
+    "encoding": Encoding,
+    "clusters": Clusters,
     "blocks": Blocks,
     "scaling": Scaling,
     "preparation": Preparation,

@@ -66,7 +66,9 @@ class Preparation:
         parts = [np.where(np.isnan(values), self.medians, values)]
         for name, levels in self.levels.items():
             if name in table.words:
-                cells = table.words[name].str.casefold().to_numpy(object, na_value="")
+                cells = (
+                    table.words[name].astype("string").str.casefold().to_numpy(object, na_value="")
+                )
             else:
                 cells = np.full(len(values), "", object)
             parts.append(cells[:, None] == np.array([x.casefold() for x in levels], object))

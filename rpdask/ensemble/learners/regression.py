@@ -28,7 +28,7 @@ class LeastSquares(Learner):
     def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Floats, Rules]:
         errors, intercepts, slopes = least_squares.assess(projected[:, None], self.targets)
         rules = {"intercepts": intercepts, "slopes": slopes, "errors": errors[:, 0]}
-        return np.empty((len(keys), 0)), rules
+        return self.vote(projected, rules).astype(np.float32), rules
 
     def errors(self, votes: Floats, rules: Rules, layout: Layout) -> Floats:
         return rules["errors"]

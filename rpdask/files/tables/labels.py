@@ -13,7 +13,7 @@ from rpdask.files.tables.table import Format, Table, counted, examples
 from rpdask.files.writing import PathLike
 
 
-def clean_labels(table: Table) -> Table:
+def clean_labels(table: Table, required: bool = True) -> Table:
     """Merge spellings, and leave out rows that have no label."""
     if table.labels is None:
         return table
@@ -22,7 +22,7 @@ def clean_labels(table: Table) -> Table:
     table, known = replace(table, labels=labels, notes=notes), labels.notna().to_numpy()
     if not known.any():
         raise ValueError(f"the label column {labels.name!r} is empty.")
-    if not known.all():
+    if required and not known.all():
         notes.append(f"Left out {counted(int((~known).sum()), 'row')} with no label.")
         table = table.take(known)
     if table.groups is not None:

@@ -29,7 +29,8 @@ def read_table(
     id_column: str | bool | None = None,
     groups: str | None = None,
     drop: Sequence[str] = (),
-    encode: Sequence[str] | bool = (),
+    encode: Sequence[str] = (),
+    all_text: bool = False,
     labelled: bool = True,
     **form: Any,
 ) -> Table:
@@ -50,9 +51,11 @@ def read_table(
     groups : str, optional
         The column that tells which rows belong together.
     drop, encode : sequence of str
-        Columns to leave out, and columns to keep as text features. True keeps all that hold text.
+        Columns to leave out, and columns to keep as text features.
+    all_text : bool, default=False
+        Whether to keep every column of text as a feature, instead of asking which.
     labelled : bool, default=True
-        False reads a table that has no classes.
+        False reads a table that need have no classes, and keeps rows that lack one.
     **form
         `separator`, `decimal`, `encoding`, `header`, `skip_rows`, `sheet`, `genes_in_rows`.
 
@@ -78,12 +81,12 @@ def read_table(
         check_memory(size, f"a fit to its {sheet.n_rows:,} rows", "Fit to a sample of them.")
         if given.genes_in_rows and id_column is None:
             id_column = "first"
-        table = _assign_roles(sheet, wanted, id_column, drop, encode)
+        table = _assign_roles(sheet, wanted, id_column, drop, encode, all_text)
         table = transpose(table) if given.genes_in_rows else table
     if labels_file is not None:
         table = join_labels(table, labels_file, label, groups)
     with blaming(labels_file or path):
-        table = clean_labels(table)
+        table = clean_labels(table, required=labelled)
     return replace(table, notes=[_summary(path, sheet, table), *table.notes])
 
 
@@ -110,7 +113,8 @@ def _assign_roles(
     wanted: dict[str, str | None],
     id_column: str | bool | None,
     drop: Sequence[str],
-    encode: Sequence[str] | bool,
+    encode: Sequence[str],
+    all_text: bool,
 ) -> Table:
     special = {
         option: names.find_column(name, sheet.names, option)
@@ -118,7 +122,7 @@ def _assign_roles(
         if name is not None
     }
     dropped = find_columns(drop, sheet, "--drop")
-    words = set() if isinstance(encode, bool) else find_columns(encode, sheet, "--encode")
+    words = find_columns(encode, sheet, "--encode")
     if special.get("--label") in dropped | words:
         raise ValueError("the label column cannot be dropped or encoded too.")
     taken = {*special.values(), *dropped, *words}
@@ -127,8 +131,8 @@ def _assign_roles(
     )
     if id_column is not False:
         ids |= {j for j, name in enumerate(sheet.names) if names.is_id_name(name)} - taken
-    if encode is True:
-        words = {j for j, name in enumerate(sheet.names) if name in sheet.nominal} - taken - ids
+    if all_text:
+        words |= {j for j, name in enumerate(sheet.names) if name in sheet.nominal} - taken - ids
 
     chunks = sheet.chunks({*special.values(), *ids, *words})
     first = next(chunks, None)
@@ -143,7 +147,7 @@ def _assign_roles(
         if id_column is None:
             ids.update([j for j in text if looks_like_id(first[j])][:1])
     text = [j for j in text if j not in ids]
-    if text and encode is not True:
+    if text and not all_text:
         quoted = [f"{sheet.names[j]!r} (such as {_a_word(first[j])})" for j in text[:8]]
         raise ValueError(
             f"{counted(len(text), 'column')} of text cannot be used as numbers: {', '.join(quoted)}"
@@ -167,12 +171,21 @@ def _assign_roles(
     )
     return Table(
         pd.DataFrame(values, columns=[sheet.names[j] for j in numeric], copy=False),
-        cells[[sheet.names[j] for j in sorted(words)]].apply(lambda column: tidy_words(column)[0]),
+        pd.DataFrame(
+            {sheet.names[j]: _levels(sheet, cells[sheet.names[j]]) for j in sorted(words)},
+            cells.index,
+        ),
         cells[[sheet.names[j] for j in sorted(ids)]],
         labels,
         groups,
         sheet.names,
     )
+
+
+def _levels(sheet: Sheet, cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    if cells.name in sheet.nominal:  # The file lists them, the unused ones too.
+        return cells.where(cells != "?").astype(pd.CategoricalDtype(sheet.nominal[str(cells.name)]))
+    return tidy_words(cells)[0]
 
 
 def _counts_rows(cells: "pd.Series[Any]") -> bool:

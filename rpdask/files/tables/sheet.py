@@ -1,7 +1,7 @@
 """A file's named columns, whatever its format, and their reading as numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Sheet(ABC):
     notes: list[str]
     notation = Notation()
     row_noun = "row"
-    nominal: Collection[str] = ()  # Columns that the file itself declares to hold levels.
+    nominal: Mapping[str, Sequence[str]] = {}  # The levels that the file itself declares.
 
     @abstractmethod
     def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:

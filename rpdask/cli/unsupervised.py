@@ -1,0 +1,108 @@
+"""The commands for data without labels: mixture and segment."""
+
+import click
+
+import rpdask
+from rpdask.cli import options
+from rpdask.cli.options import COUNT, FILE, Options, option, say, together
+from rpdask.files.writing import check_output
+
+_COVARIANCE = option("--covariance", type=click.Choice(["diag", "tied", "full"]))
+_SEARCH = option("--search", type=click.Choice(["restarts", "cuckoo"]))
+_WIDE = 200  # Features beyond which, if rows are fewer, one mixture is the wrong tool.
+
+
+@click.command()
+@click.argument("data", type=FILE)
+@click.option("-o", "--output", type=FILE, help="Write each row's cluster to this table.")
+@click.option(
+    "-k", "--clusters", type=COUNT, metavar="N", help="Chosen from the data if not given."
+)
+@click.option("--ensemble", is_flag=True, help="For wide data: mixtures on random projections.")
+@together("model", _COVARIANCE, _SEARCH, option("--criterion", type=click.Choice(["cv", "bic"])))
+@click.option("--save", type=FILE, help="Write the model, for rpdask predict.")
+@together(
+    "columns",
+    option("--label", metavar="COLUMN", help="Known classes: not used, but compared at the end."),
+    options.ID,
+    options.DROP,
+    options.ENCODE,
+)
+@options.seed
+@options.file_format
+@options.cluster
+@options.quiet
+def mixture(
+    data: str,
+    output: str | None,
+    clusters: int | None,
+    ensemble: bool,
+    model: Options,
+    save: str | None,
+    columns: Options,
+    seed: int | None,
+    form: Options,
+    cluster: Options,
+) -> None:
+    """Cluster the rows of a table, and describe the clusters.
+
+    Columns of text are taken as levels. Missing cells are left out of the likelihood.
+
+    \b
+    Examples:
+      rpdask mixture vote.arff --label Class -o clusters.csv
+      rpdask mixture genes.tsv --genes-in-rows --ensemble -k 3 -o clusters.csv
+    """
+    for path, other in (output, save), (save, output):
+        if path:
+            check_output(path, [data, other])
+    if ensemble and (clusters is None or set(model) - {"covariance"}):
+        raise click.UsageError("--ensemble needs -k, and takes neither --search nor --criterion.")
+    from rpdask.files.predictions import beside_ids, write_table
+    from rpdask.jobs import clustering
+    from rpdask.jobs.fitting import prediction_columns
+
+    table = rpdask.read_table(data, labelled=False, all_text=not ensemble, **columns, **form)
+    say("\n".join(table.notes))
+    if not ensemble and table.numbers.shape[1] > max(len(table), _WIDE):
+        say("With so many more features than rows, --ensemble usually does better.")
+    where, seed = options.execution(cluster), options.seed_or_draw(seed)
+    estimator = (
+        rpdask.RPEnsembleClustering(clusters or 2, **model, **where, random_state=seed)
+        if ensemble
+        else rpdask.MixtureModel(clusters, **model, n_jobs=where["n_jobs"], random_state=seed)
+    )
+    with options.opened(cluster):
+        fitted, X = clustering.fit_clusters(estimator, table, say)
+    results = prediction_columns(fitted, X)
+    if save:
+        rpdask.save(fitted.set_params(n_jobs=None), save)
+    if output:
+        write_table([beside_ids(table.ids, results)], output)
+    click.echo(clustering.describe(fitted, X, results["cluster"], table.labels))
+
+
+@click.command()
+@click.argument("image", type=FILE)
+@click.option("-o", "--output", type=FILE, required=True, help="The PNG to write.")
+@click.option(
+    "-k", "--regions", type=click.IntRange(1, 255), default=5, show_default=True, metavar="N"
+)
+@together("model", _COVARIANCE, _SEARCH)
+@options.seed
+@options.quiet
+def segment(image: str, output: str, regions: int, model: Options, seed: int | None) -> None:
+    """Split an image into regions of like colour.
+
+    \b
+    Example:
+      rpdask segment photo.jpg -k 6 -o regions.png
+    """
+    check_output(output, [image])
+    from rpdask.jobs import segmentation
+
+    settings = {"covariance": "full", **model, "random_state": options.seed_or_draw(seed)}
+    fitted = segmentation.segment(image, output, rpdask.MixtureModel(regions, **settings))
+    for region, (share, colour) in enumerate(zip(fitted.weights_, fitted.means_, strict=True)):
+        click.echo(f"region {region}: {share:6.1%}, mean {' '.join(f'{x:.4g}' for x in colour)}")
+    say(f"Wrote {output}.")

@@ -1,0 +1,119 @@
+"""Clustering of wide data by mixtures on random projections."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from rpdask.ensemble import voting
+from rpdask.ensemble.consensus import align
+from rpdask.ensemble.learners.mixture import Clusters
+from rpdask.ensemble.projections import Projection
+from rpdask.estimators import inputs, settings
+from rpdask.estimators.base import TakesSparse, all_or_nothing, by_chunks, lazy_on_dask
+from rpdask.estimators.mixture import MOST_COMPONENTS
+from rpdask.estimators.planning import plan_unlabelled
+from rpdask.estimators.running import Runner
+from rpdask.execution.limits import check_count
+from rpdask.kernels.scoring import Floats, Integers, Votes
+from rpdask.mixtures.em import COVARIANCES
+
+
+class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
+    """Mixtures on random projections, merged into a consensus.
+
+    After Anderlucci, Fortunato and Montanari. Each block keeps the projection on which a mixture
+    gains most BIC over one normal. The blocks' clusters are matched up, and the blocks vote.
+
+    Parameters
+    ----------
+    n_clusters : int, default=2
+    n_components : int, default=None
+        The projected dimension. None is 10 ln(n_clusters), or less where the data allow no more.
+    n_blocks : int, default=100
+    block_size : int, default=10
+    covariance : {"diag", "tied", "full"}, default="tied"
+    projection, standardize, blocks_per_task, n_jobs, progress, checkpoint, random_state
+        As in `RPEnsembleClassifier`, but "haar" is the default.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_rows,)
+        Each row's cluster. The largest is 0.
+    n_components_ : int
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        n_components: int | None = None,
+        n_blocks: int = 100,
+        block_size: int = 10,
+        covariance: str = "tied",
+        projection: Projection = "haar",
+        standardize: bool = False,
+        blocks_per_task: int | str = "auto",
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        checkpoint: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.n_blocks = n_blocks
+        self.block_size = block_size
+        self.covariance = covariance
+        self.projection = projection
+        self.standardize = standardize
+        self.blocks_per_task = blocks_per_task
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the blocks, and match up their clusters."""
+        k = check_count("n_clusters", self.n_clusters, MOST_COMPONENTS)
+        if self.covariance not in COVARIANCES:
+            raise ValueError(
+                f"covariance must be one of {list(COVARIANCES)}, not {self.covariance!r}."
+            )
+        X = inputs.check_rows(self, *inputs.in_memory(X), reset=True)
+        learner, runner = Clusters(k, self.covariance), Runner(self, (X,))
+        most, _ = learner.most_components(np.array([X.shape[0]]), leave_out=False)
+        if most < 1:
+            raise ValueError(f"n_samples={X.shape[0]} is too few for {k} clusters.")
+        usual = max(min(int(np.ceil(10 * np.log(k))), int(most) // 2), 1)
+        standardize = settings.check_flag("standardize", self.standardize)
+        search, _ = plan_unlabelled(self, X, learner, usual, standardize, runner.seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            self.blocks_ = runner.run({"all": (search, range(self.n_blocks))})["all"]
+        self.numbering_ = align(self.blocks_.votes, self.blocks_.errors, k)
+        self.labels_ = self._shares(self.blocks_.votes).argmax(axis=1)
+        self.n_components_ = search.space.n_components
+        return self
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Floats:
+        """Give the share of blocks that put each row in each cluster."""
+        blocks = self.blocks_
+        return by_chunks(
+            self,
+            lambda rows: self._shares(blocks.vote(rows)),
+            X,
+            blocks.seconds_per_row,
+            len(blocks),
+        )
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Integers:
+        """Give each row's cluster."""
+        return self.predict_proba(X).argmax(axis=1)
+
+    def _shares(self, votes: Votes) -> Floats:
+        renumbered = np.take_along_axis(self.numbering_, votes, axis=1)
+        return voting.count_votes(renumbered, self.numbering_.shape[1]) / len(votes)

@@ -1,0 +1,121 @@
+"""Turn a table of numbers and levels into the columns that a mixture reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array, validate_data
+
+from rpdask.ensemble.rows import Scaling
+from rpdask.kernels.scoring import Floats, Integers
+
+MOST_LEVELS = 1000
+_NARROWEST = 1e-3  # A component's least deviation, in units of the feature's typical spread.
+_FARTHEST = 1e100
+
+
+def split_columns(
+    estimator: Any, X: Any, nominal: Any, reset: bool
+) -> tuple[Floats, dict[int, "pd.Series[Any]"]]:
+    """Give the numeric cells, and the nominal columns by position. Missing cells may be NaN."""
+    words: dict[int, Any] = {}
+    if isinstance(X, pd.DataFrame) or nominal:
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X, object))
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        places = _positions(nominal or (), frame)
+        if reset:
+            places |= {j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "bO"}
+        words = {j: frame.iloc[:, j] for j in sorted(places)}
+        rest = frame.iloc[:, [j for j in range(frame.shape[1]) if j not in places]]
+        if words and len(frame) and not rest.shape[1]:
+            return np.empty((len(frame), 0)), words
+        return check_array(rest, dtype=np.float64, ensure_all_finite="allow-nan"), words
+    return validate_data(estimator, X, reset=reset, ensure_all_finite="allow-nan"), words
+
+
+def _positions(nominal: Any, frame: pd.DataFrame) -> set[int]:
+    names = frame.columns.tolist()
+    places = {names.index(x) if isinstance(x, str) and x in names else x for x in nominal}
+    if strays := [x for x in places if x not in range(len(names))]:
+        raise ValueError(f"nominal holds {strays[0]!r}, which is no column's name or position.")
+    return {int(place) for place in places}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Standardises numeric features, drops constant ones, and spreads levels into indicators."""
+
+    scaling: Scaling  # Of all numeric features; a constant one has the factor 0.
+    floors: Floats  # The least variance of each that varies, after scaling.
+    levels: dict[int, list[Any]]
+
+    @classmethod
+    def learn(cls, numbers: Floats, words: dict[int, Any], names: list[Any]) -> "Encoding":
+        """Learn from training rows."""
+        levels = {j: _levels_of(cells) for j, cells in words.items()}
+        numeric_names = [name for j, name in enumerate(names) if j not in words]
+        empty = [numeric_names[j] for j in np.flatnonzero(np.isnan(numbers).all(axis=0))]
+        if empty := empty + [names[j] for j in words if words[j].isna().all()]:
+            raise ValueError(f"Column {empty[0]!r} has no values at all. Leave it out.")
+        if many := [names[j] for j in levels if len(levels[j]) > MOST_LEVELS]:
+            raise ValueError(f"Column {many[0]!r} has more than {MOST_LEVELS} levels. Is it an ID?")
+        center, factor, floors = np.zeros((3, numbers.shape[1]))
+        for j, column in enumerate(numbers.T):
+            center[j], factor[j], floors[j] = _describe(
+                column[~np.isnan(column)].astype(np.float64)
+            )
+        if not levels and not factor.any():
+            raise ValueError(f"No column varies among the rows (n_samples={len(numbers)}).")
+        return cls(Scaling(center, factor), floors[factor > 0], levels)
+
+    @property
+    def varying(self) -> Integers:
+        """The numeric features that the mixture models."""
+        return np.flatnonzero(self.scaling.factor)
+
+    @property
+    def level_counts(self) -> Integers:
+        return np.array([len(levels) for levels in self.levels.values()], np.int64)
+
+    def columns(self, numbers: Floats, words: dict[int, Any]) -> Floats:
+        """Give (d + n_levels, n_rows). A missing or new level has no indicator set."""
+        varying, (center, factor) = self.varying, self.scaling
+        columns = np.empty((len(varying) + self.level_counts.sum(), len(numbers)))
+        scaled = columns[: len(varying)]
+        with np.errstate(over="ignore"):
+            np.subtract(numbers.T[varying], center[varying, None], out=scaled)
+            scaled *= factor[varying, None]
+        np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
+        start = len(varying)
+        for j, levels in self.levels.items():
+            codes = pd.Index(levels, dtype=object).get_indexer(words[j].astype(object))
+            columns[start : start + len(levels)] = codes == np.arange(len(levels))[:, None]
+            start += len(levels)
+        return columns
+
+    def log_stretch(self, numbers: Floats) -> Floats:
+        """Give what turns each row's log density after scaling into that in its own units."""
+        varying = self.varying
+        return ~np.isnan(numbers[:, varying]) @ np.log(self.scaling.factor[varying])
+
+
+def _levels_of(cells: "pd.Series[Any]") -> list[Any]:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return list(cells.cat.categories.tolist())
+    return sorted(cells.dropna().unique().tolist(), key=str)
+
+
+def _describe(values: Floats) -> tuple[float, float, float]:
+    """Give a feature's centre, the factor that standardises it, and its least variance then."""
+    distinct = np.unique(values)
+    span, size = distinct[-1] - distinct[0], np.abs(distinct[[0, -1]]).max()
+    if span <= max(1e-14 * size, 1e-250):
+        return distinct[0], 0.0, 0.0
+    # The median stays among the bulk of the rows, where an outlier would drag the mean away.
+    low, center, high = np.quantile(values, [0.25, 0.5, 0.75])
+    deviation = span * np.std((values - center) / span)
+    typical = min((high - low) / deviation, 1) or 1
+    # Values rounded to a step cannot show a spread below the rounding's own.
+    rounding = (np.diff(distinct).min() / deviation) ** 2 / 12
+    return center, 1 / deviation, max(min(rounding, 0.1), (_NARROWEST * typical) ** 2, 1e-200)

@@ -1,0 +1,189 @@
+"""The E step of a mixture, and the sums from which the M step follows.
+
+Rows come feature by feature: d numeric ones, and then a 0/1 indicator for each nominal level. With
+diagonal covariances a numeric cell may be NaN, which leaves it out of the likelihood.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rpdask.kernels.covariance import mahalanobis
+from rpdask.kernels.jit import kernel, subroutine
+from rpdask.kernels.lanes import (
+    exp,
+    first,
+    full,
+    load,
+    load_first,
+    log,
+    maximum,
+    repeat,
+    scratch,
+    store,
+    total,
+    where,
+    width,
+)
+from rpdask.kernels.scoring import Floats
+
+_TILES = 32  # Rows are taken this many tiles at a time, which stay in the first cache.
+
+
+class Densities(NamedTuple):
+    """The components, in the form that the E step reads."""
+
+    log_weights: Floats  # (k,)
+    means: Floats  # (k, d)
+    whiteners: Floats  # (k, d, d), lower triangular; or if diagonal (k, d, 1)
+    log_scales: Floats  # (k, d): log of the whitener's diagonal over sqrt(2 pi)
+    log_chances: Floats  # (k, n_levels)
+
+
+class Sums(NamedTuple):
+    """Sums over rows, weighted by membership. Those of separate chunks add up."""
+
+    sizes: Floats  # (k,)
+    seen: Floats  # (k, d): the weight of the cells that are not missing
+    offsets: Floats  # (k, d): from the present means, so that no digits are lost
+    scatters: Floats  # Shaped as the whiteners; only the lower triangle is filled.
+    levels: Floats  # (k, n_levels)
+
+
+class Workspace(NamedTuple):
+    """Memory for a block of rows."""
+
+    cells: Floats  # (tiles, d + n_levels, lanes)
+    members: Floats  # (k, tiles, lanes): log densities, and then memberships
+    centered: Floats  # (d, tiles, lanes)
+    weighted: Floats  # (tiles, lanes)
+    offsets: Floats  # (d, lanes)
+
+
+def workspace(densities: Densities) -> Workspace:
+    """Make room for E steps with as many components and features."""
+    (k, d), n_levels = densities.means.shape, densities.log_chances.shape[1]
+    shapes = (_TILES, d + n_levels + 1), (k, _TILES), (d + 1, _TILES), (_TILES,), (d + 1,)
+    cells, members, centered, weighted, offsets = (scratch(*x, dtype=np.float64) for x in shapes)
+    return Workspace(cells, members, centered[:d], weighted, offsets[:d])
+
+
+def expect(columns: Floats, densities: Densities, work: Workspace) -> tuple[float, Sums]:
+    """Give the log-likelihood of rows (n_features, n_rows), and their sums."""
+    sums = Sums._make(np.zeros(densities[part].shape) for part in (0, 1, 1, 2, 4))
+    return _expect(columns, *densities, *work, *sums), sums
+
+
+def memberships(columns: Floats, densities: Densities) -> tuple[Floats, Floats]:
+    """Give each row's log density, and its memberships (n_rows, k)."""
+    n_rows, k = columns.shape[1], len(densities.log_weights)
+    results = np.empty((k + 1, n_rows + 8))
+    _memberships(columns, densities, workspace(densities), results)
+    return results[k, :n_rows], results[:k, :n_rows].T
+
+
+@kernel
+def _expect(columns: Floats, *arrays: Any) -> float:
+    # Numba takes longer to check a named tuple's type than a small E step takes to run.
+    densities, work, sums = Densities(*arrays[:5]), Workspace(*arrays[5:10]), Sums(*arrays[10:])
+    likelihood, n_rows, n_lanes = full(columns, 0.0), columns.shape[1], width(columns)
+    for start in range(0, n_rows, _TILES * n_lanes):
+        n_tiles = min(_TILES, (n_rows - start + n_lanes - 1) // n_lanes)
+        _weigh(columns, start, n_tiles, densities, work)
+        for tile in range(n_tiles):
+            likelihood += _normalise(work, tile, first(columns, n_rows - start - tile * n_lanes))
+        for c in range(len(sums.sizes)):
+            _add_up(c, n_tiles, densities, work, sums)
+    return total(likelihood)
+
+
+@kernel
+def _memberships(columns: Floats, densities: Densities, work: Workspace, results: Floats) -> None:
+    n_rows, n_lanes, k = columns.shape[1], width(columns), len(work.members)
+    for start in range(0, n_rows, _TILES * n_lanes):
+        n_tiles = min(_TILES, (n_rows - start + n_lanes - 1) // n_lanes)
+        _weigh(columns, start, n_tiles, densities, work)
+        for tile in range(n_tiles):
+            row = start + tile * n_lanes
+            store(results, (k, row), _normalise(work, tile, first(columns, n_rows - row)))
+            for c in range(k):
+                store(results, (c, row), load(work.members, (c, tile)))
+
+
+@subroutine
+def _weigh(
+    columns: Floats, start: int, n_tiles: int, densities: Densities, work: Workspace
+) -> None:
+    """Copy a block of rows, and find the log of each component's weight times its density."""
+    (k, d), cells = densities.means.shape, work.cells
+    for j in range(len(columns)):
+        for tile in range(n_tiles):
+            row = start + tile * width(columns)
+            store(cells, (tile, j), load_first(columns, (j, row), columns.shape[1] - row))
+    for c in range(k):
+        mean, whitener, scales = densities.means[c], densities.whiteners[c], densities.log_scales[c]
+        for tile in range(n_tiles):
+            score = repeat(densities.log_weights, c)
+            if whitener.shape[1] == 1:
+                for j in range(d):
+                    z = (load(cells, (tile, j)) - repeat(mean, j)) * repeat(whitener, j)
+                    score += where(z == z, repeat(scales, j) - 0.5 * z * z, 0.0)
+            else:
+                for j in range(d):
+                    score += repeat(scales, j)
+                score -= 0.5 * mahalanobis(cells[tile, :d], mean, whitener, work.offsets)
+            for level in range(len(columns) - d):
+                score += load(cells, (tile, d + level)) * repeat(densities.log_chances, (c, level))
+            store(work.members, (c, tile), score)
+
+
+@subroutine
+def _normalise(work: Workspace, tile: int, live: Any) -> Any:
+    """Turn a tile's log densities into memberships, and give the log of their sum."""
+    members = work.members
+    top, sums = load(members, (0, tile)), full(members, 0.0)
+    for c in range(1, len(members)):
+        top = maximum(top, load(members, (c, tile)))
+    for c in range(len(members)):
+        # The floor keeps later products clear of subnormal numbers, which are slow.
+        density = exp(maximum(load(members, (c, tile)) - top, -200.0))
+        store(members, (c, tile), density)
+        sums += density
+    scale = where(live, 1 / sums, 0.0)
+    for c in range(len(members)):
+        store(members, (c, tile), load(members, (c, tile)) * scale)
+    return where(live, top + log(sums), 0.0)
+
+
+@subroutine
+def _add_up(c: int, n_tiles: int, densities: Densities, work: Workspace, sums: Sums) -> None:
+    cells, members, d = work.cells, work.members[c], len(work.centered)
+    diagonal, size = sums.scatters.shape[2] == 1, full(cells, 0.0)
+    for tile in range(n_tiles):
+        size += load(members, tile)
+    sums.sizes[c] += total(size)
+    for j in range(d):
+        seen = offsets = squares = full(cells, 0.0)
+        for tile in range(n_tiles):
+            x, weight = (
+                load(cells, (tile, j)) - repeat(densities.means, (c, j)),
+                load(members, tile),
+            )
+            x, seen = where(x == x, x, 0.0), seen + where(x == x, weight, 0.0)
+            offsets, squares = offsets + weight * x, squares + weight * x * x
+            if not diagonal:
+                store(work.centered, (j, tile), x)
+                store(work.weighted, tile, weight * x)
+        sums.seen[c, j] += total(seen)
+        sums.offsets[c, j] += total(offsets)
+        sums.scatters[c, j, 0 if diagonal else j] += total(squares)
+        for i in range(0 if diagonal else j):
+            products = full(cells, 0.0)
+            for tile in range(n_tiles):
+                products += load(work.weighted, tile) * load(work.centered, (i, tile))
+            sums.scatters[c, j, i] += total(products)
+    for level in range(sums.levels.shape[1]):
+        counts = full(cells, 0.0)
+        for tile in range(n_tiles):
+            counts += load(members, tile) * load(cells, (tile, d + level))
+        sums.levels[c, level] += total(counts)

@@ -1,0 +1,1 @@
+"""Mixture models on plain arrays: the EM loop, its starts, and cuckoo search."""

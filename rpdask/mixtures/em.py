@@ -1,0 +1,138 @@
+"""The one EM loop. Whoever holds the rows supplies the E step."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rpdask.execution.cancellation import stop_if_cancelled
+from rpdask.kernels import expectation
+from rpdask.kernels.expectation import Densities, Sums
+from rpdask.kernels.scoring import Floats, Integers
+
+COVARIANCES = ("diag", "tied", "full")
+_LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+_LEAST_SIZE = 1e-30
+
+
+class Mixture(NamedTuple):
+    """A mixture's parameters."""
+
+    weights: Floats  # (k,)
+    means: Floats  # (k, d)
+    covariances: Floats  # (k, d, d), or if diagonal (k, d, 1)
+    chances: Floats  # (k, n_levels): of each nominal level within its feature
+
+    def densities(self) -> Densities:
+        """Factor the covariances."""
+        if self.covariances.shape[2] == 1:
+            whiteners = 1 / np.sqrt(self.covariances)
+            diagonals = whiteners[..., 0]
+        else:
+            whiteners = np.linalg.inv(np.linalg.cholesky(self.covariances))
+            diagonals = whiteners.diagonal(axis1=1, axis2=2)
+        scales = np.log(diagonals, order="C") - _LOG_ROOT_TWO_PI
+        return Densities(np.log(self.weights), self.means, whiteners, scales, np.log(self.chances))
+
+
+class Family(NamedTuple):
+    """What all candidate mixtures for a data set share."""
+
+    covariance: str
+    floors: Floats  # (d,): the least variance of each numeric feature
+    level_counts: Integers  # How many levels each nominal feature has.
+
+    def n_parameters(self, k: int) -> int:
+        """Count the free parameters of k components."""
+        d, triangle = len(self.floors), len(self.floors) * (len(self.floors) + 1) // 2
+        spreads = {"diag": k * d, "tied": triangle, "full": k * triangle}[self.covariance]
+        return k - 1 + k * d + spreads + k * int((self.level_counts - 1).sum())
+
+    def maximise(self, sums: Sums, means: Floats) -> Mixture:
+        """Take the M step, from sums that were centred on `means`."""
+        sizes, seen = sums.sizes + _LEAST_SIZE, sums.seen + _LEAST_SIZE
+        shifts = sums.offsets / seen
+        if self.covariance == "diag":
+            variances = sums.scatters[..., 0] / seen - shifts**2
+            # A component that has seen less than one value of a feature knows nothing of it.
+            unknown = (sums.seen < 1) & (sums.seen < sums.sizes[:, None] / 2)
+            covariances = np.where(unknown, 1.0, np.maximum(variances, self.floors))[..., None]
+        else:
+            scatters = sums.scatters + np.tril(sums.scatters, -1).mT
+            covariances = scatters / sizes[:, None, None] - shifts[:, None] * shifts[..., None]
+            if self.covariance == "tied":
+                covariances = np.tensordot(sizes / sizes.sum(), covariances, 1)[None]
+            covariances = self.widen(covariances).repeat(len(sizes) // len(covariances), axis=0)
+        chances = self.normalise(sums.levels + 1)  # Laplace's rule, as in Weka.
+        return Mixture(sizes / sizes.sum(), means + shifts, covariances, chances)
+
+    def normalise(self, counts: Floats) -> Floats:
+        """Turn counts of levels into shares within each nominal feature."""
+        if not counts.size:
+            return counts
+        totals = np.add.reduceat(counts, self.level_counts.cumsum() - self.level_counts, axis=1)
+        return counts / totals.repeat(self.level_counts, axis=1)
+
+    def widen(self, covariances: Floats) -> Floats:
+        """Widen each full covariance along any axis on which it is below the floors."""
+        units = np.sqrt(self.floors * self.floors[:, None])
+        spreads = np.linalg.eigvalsh(covariances / units)
+        least = np.maximum(1e-12 * spreads[:, -1:], 1)
+        if (narrow := spreads[:, 0] < least[:, 0]).any():
+            spreads, axes = np.linalg.eigh(covariances[narrow] / units)
+            covariances[narrow] = (
+                axes * np.maximum(spreads, least[narrow])[:, None] @ axes.mT * units
+            )
+        return covariances
+
+
+class Fit(NamedTuple):
+    """Where a run of EM ended."""
+
+    mixture: Mixture
+    likelihood: float  # The mean log-likelihood at the last E step.
+    n_iter: int
+    converged: bool
+    collapsed: bool  # Whether a component has too few rows to have a spread of its own.
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """Orders fits. A spike on a few rows has a high likelihood, but is no cluster."""
+        return not self.collapsed, self.likelihood
+
+
+Expect = Callable[[Densities], tuple[float, Sums]]
+
+
+def expectation_over(columns: Floats) -> Expect:
+    """Give the E step for rows in memory. All its calls must have the same number of components."""
+    memory: list[expectation.Workspace] = []
+
+    def expect(densities: Densities) -> tuple[float, Sums]:
+        if not memory:
+            memory.append(expectation.workspace(densities))
+        return expectation.expect(columns, densities, memory[0])
+
+    return expect
+
+
+def run_em(
+    expect: Expect,
+    family: Family,
+    mixture: Mixture,
+    max_iter: int,
+    tol: float,
+    rival: float = -np.inf,
+) -> Fit:
+    """Iterate until the gain is below `tol`, or too slow to reach the likelihood `rival` in time."""
+    likelihood = -np.inf
+    for n_iter in range(1, max_iter + 1):
+        stop_if_cancelled()
+        total, sums = expect(mixture.densities())
+        mixture, n_rows = family.maximise(sums, mixture.means), sums.sizes.sum()
+        gain, likelihood = total / n_rows - likelihood, total / n_rows
+        if abs(gain) < tol or (n_iter > 2 and likelihood + gain * (max_iter - n_iter) < rival):
+            break
+    d = len(family.floors)
+    needed = {"diag": min(d, 1), "tied": 0, "full": d}[family.covariance] + 0.5
+    return Fit(mixture, float(likelihood), n_iter, abs(gain) < tol, bool(sums.sizes.min() < needed))
