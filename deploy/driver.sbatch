@@ -1,0 +1,12 @@
+#!/bin/bash
+# A small, long job that submits the workers which a site config describes, and replaces them.
+#     sbatch deploy/driver.sbatch deploy/site.toml samples.csv --label diagnosis -o model.rpd
+# Activate the environment that has rpdask before you submit, or add that line here.
+#SBATCH --job-name=rpdask-driver
+#SBATCH --cpus-per-task=2
+#SBATCH --mem=8G
+#SBATCH --time=24:00:00
+#SBATCH --requeue
+
+checkpoint=rpdask-$SLURM_JOB_ID.checkpoint
+rpdask fit --cluster "$1" --seed 1 --checkpoint "$checkpoint" "${@:2}" && rm -f "$checkpoint"
