@@ -1,13 +1,22 @@
 """Timing and printing that the benchmarks share."""
 
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
 import time
 
+import numpy as np
 import pandas as pd
+import psutil
 
 
-def best_seconds(job, repeats=5):
+def best_seconds(job, repeats=5, warm=True):
     """Give the shortest of a few runs, after one that warms the caches."""
-    job()
+    if warm:
+        job()
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -22,3 +31,38 @@ def print_table(title, table):
     print("|---" + "|--:" * table.shape[1] + "|")
     for name, *cells in table.itertuples():
         print(f"| {name} | {' | '.join('' if pd.isna(cell) else str(cell) for cell in cells)} |")
+
+
+def seconds_in_r(package, call, repeats=3, **arrays):
+    """Time an R call on one thread, with the arrays as variables. None if R lacks the package."""
+    with tempfile.TemporaryDirectory() as folder:
+        lines = [f"suppressMessages(library({package}))"]
+        for name, values in arrays.items():
+            np.asarray(values, float).T.tofile(f"{folder}/{name}")
+            lines.append(
+                f"{name} <- matrix(readBin('{name}', 'double', {values.size}), {len(values)})"
+            )
+        lines.append(f"cat(min(replicate({repeats + 1}, system.time({call})[[3]])))")
+        if shutil.which("Rscript") is None:
+            return None
+        env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        command = ["Rscript", "-e", "; ".join(lines)]
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if "there is no package called" in done.stderr:
+        return None
+    done.check_returncode()
+    return float(done.stdout)
+
+
+def run_command(*arguments):
+    """Run `rpdask` with these arguments. Give its seconds, and its peak memory in MB."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "rpdask", *map(str, arguments)]
+    peak = 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.01)
+    assert process.returncode == 0
+    return time.perf_counter() - start, peak / 1e6

@@ -29,7 +29,7 @@ __all__ = [
     "VoteDisplay",
 ]
 
-LITERAL_TEXT = {"text.parse_math": False}  # Else a label with dollar signs would be a formula.
+LITERAL_TEXT: Any = {"text.parse_math": False}  # Else a label with dollar signs is a formula.
 _MOST_POINTS = 3000
 
 
@@ -148,7 +148,7 @@ class ClassViewDisplay(_Display):
 
     @classmethod
     def from_data(cls, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
-        """Plot principal components. They ignore the labels, so no gap is an artefact of fitting."""
+        """Plot principal components. They ignore the labels, so no gap comes from fitting."""
         rows = np.linspace(0, len(y) - 1, min(len(y), _MOST_POINTS)).astype(int)
         # Clipping keeps one wild cell from taking a component for itself.
         scaled = np.clip(StandardScaler().fit_transform(np.asarray(X)[rows]), -4, 4)

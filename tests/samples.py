@@ -2,7 +2,7 @@
 
 import numpy as np
 
-BASES = ("lda", "qda", "knn")
+BASES = ("lda", "qda", "knn", "logistic")
 PROJECTIONS = ("gaussian", "haar", "axis")
 
 

@@ -64,7 +64,10 @@ def test_same_results_in_private_and_nothing_left(folder, kind):
 
     wide = blobs(40, 300)
     estimators = [RPEnsembleClassifier(x, n_blocks=9, blocks_per_task=2) for x in ("lda", "knn")]
-    estimators += [rpdask.AutoRPEnsembleClassifier(n_blocks=20), rpdask.RPEnsembleRegressor(n_blocks=9)]
+    estimators += [
+        rpdask.AutoRPEnsembleClassifier(n_blocks=20),
+        rpdask.RPEnsembleRegressor(n_blocks=9),
+    ]
     estimators += [rpdask.MixtureModel(3, search="cuckoo", max_passes=200)]
 
     def results():
@@ -92,7 +95,6 @@ def test_same_results_in_private_and_nothing_left(folder, kind):
         for where, security in (address, stranger), (address.replace("tls", "tcp"), Security()):
             with pytest.raises(OSError, match=r"(?i)timed out|closed|TLS"):
                 Client(where, security=security, timeout=1, set_as_default=False)
-    assert (workers(address), queue(), list(folder.iterdir())) == ([], [], []) or kind == "ssh"
     assert_nothing_remains(folder, address)
 
 
@@ -129,7 +131,7 @@ def test_five_killed_workers_change_no_vote(folder):
             killed.add(pid)
 
     def pids():
-        return [pid for pid in client.run(os.getpid, on_error="ignore").values()]
+        return client.run(os.getpid, on_error="ignore").values()
 
     with open_cluster(workers=1) as client:
         fit_meanwhile(folder, kill_five, 80)
@@ -248,13 +250,15 @@ def test_rp_parallel_on_clusters(folder, options):
 
 @servers
 def test_a_read_only_install_and_home(folder):
-    """Root ignores permissions, so the folders are mounted read-only, in a namespace of their own."""
+    """Root ignores permissions, so the folders are mounted read-only, in a private namespace."""
     (folder / "home").mkdir()
     lock = 'for d in "$1" "$2"; do mount --bind "$d" "$d"; mount -o remount,bind,ro "$d"; done'
     command = ["unshare", "--mount", "sh", "-ec", f'{lock}; "$0" -m rpdask doctor --workers 1']
     env = {k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
     arguments = [sys.executable, Path(rpdask.__file__).parent, folder / "home"]
-    shown = subprocess.check_output([*command, *arguments], env=env | {"HOME": str(folder / "home")})
+    shown = subprocess.check_output(
+        [*command, *arguments], env=env | {"HOME": str(folder / "home")}
+    )
     assert b"same votes" in shown
 
 

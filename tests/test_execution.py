@@ -27,7 +27,7 @@ def model(base="lda", **options):
     return RPEnsembleClassifier(base, **options)
 
 
-@pytest.mark.parametrize("base", [*BASES, "logistic"])
+@pytest.mark.parametrize("base", BASES)
 @pytest.mark.parametrize(("projection", "width"), [("axis", 8), ("haar", 8), ("haar", 200)])
 def test_threads_and_batching_change_no_vote(base, projection, width):
     (X, y), (X_new, _) = blobs(60, width), blobs(50, width, seed=1)
@@ -81,7 +81,8 @@ def test_blas_has_one_thread_inside_a_task_and_is_restored():
 
 
 @pytest.mark.parametrize(
-    ("place", "expected"), [("terminal", "block/s"), ("notebook", "block/s"), ("log", "of 6 blocks")]
+    ("place", "expected"),
+    [("terminal", "block/s"), ("notebook", "block/s"), ("log", "of 6 blocks")],
 )
 def test_progress_shows_where_someone_looks(monkeypatch, capsys, place, expected):
     monkeypatch.setattr(progress, "_DELAY", 0.01)
@@ -145,7 +146,8 @@ def test_a_checkpoint_resumes_with_the_blocks_that_it_lacks(folder, monkeypatch,
 def test_a_killed_driver_resumes_with_the_same_votes(folder):
     script = """
         import processes
-        processes.votes_of(processes.slow_classifier(0.2, n_blocks=200, checkpoint="fit.checkpoint"))
+        clf = processes.slow_classifier(0.2, n_blocks=200, checkpoint="fit.checkpoint")
+        processes.votes_of(clf)
     """
     with python(script) as driver:
         wait_until(lambda: count_lines(folder / "fit.checkpoint") > 4)

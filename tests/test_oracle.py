@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import BASES, PROJECTIONS, blobs
+from samples import PROJECTIONS, blobs
 from sklearn.naive_bayes import GaussianNB
 
 from rpdask import RPEnsembleClassifier
@@ -13,6 +13,7 @@ from rpdask.ensemble import search
 from rpdask.ensemble.learners import nearest
 from rpdask.ensemble.projections import Space
 
+BASES = ("lda", "qda", "knn")  # Logistic's leave-one-out is approximate.
 ESTIMATES = [
     *((base, estimate) for base in BASES for estimate in ("loo", "split")),
     ("lda", "training"),

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
+import rpdask
 from rpdask import RPEnsembleClassifier
 
 ESTIMATORS = [
@@ -20,6 +21,13 @@ ESTIMATORS = [
     RPEnsembleClassifier("qda", n_blocks=20, block_size=5, projection="axis", standardize=True),
     RPEnsembleClassifier("knn", n_blocks=20, block_size=5, projection="haar"),
     RPEnsembleClassifier(DecisionTreeClassifier(), n_blocks=3, block_size=1),
+    RPEnsembleClassifier("logistic", n_blocks=10, block_size=2),
+    rpdask.AutoRPEnsembleClassifier(n_blocks=40),
+    rpdask.RPEnsembleRegressor(n_blocks=20),
+    rpdask.DiscriminantAnalysis(),
+    rpdask.DiscriminantAnalysis("quadratic"),
+    rpdask.MixtureModel(2, n_init=2),
+    rpdask.RPEnsembleClustering(n_blocks=5, block_size=2),
 ]
 
 

@@ -85,7 +85,7 @@ class Bench:
     def try_members(
         self, members: Sequence[Member], folds: Sequence[Split], effort: float, run: Run
     ) -> list[Trial]:
-        """Fit each member to each fold's training rows, redrawing included, and vote on the rest."""
+        """Fit each member to each fold's training rows, redrawing included; vote on the rest."""
         fitted: dict[tuple[Member, str], Blocks] = {}
         favoured: dict[tuple[Member, str], Integers] = {}
         for round_ in range(max(member.n_rounds for member in members)):

@@ -100,7 +100,8 @@ def _launcher(kind: str, options: dict[str, Any]) -> Launcher:
     known = list(inspect.signature(_LAUNCHERS[kind]).parameters)
     if kind != "slurm" and (unknown := [name for name in options if name not in known]):
         raise ValueError(
-            f"A cluster of kind {kind!r} has no option {unknown[0]!r}, only {[*known, *_OWN_OPTIONS]}."
+            f"A cluster of kind {kind!r} has no option {unknown[0]!r}, "
+            f"only {[*known, *_OWN_OPTIONS]}."
         )
     return _LAUNCHERS[kind](**options)
 

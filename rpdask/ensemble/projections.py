@@ -21,15 +21,15 @@ _EXPLORATION = 0.1  # The weight of all features alike, beside 1 for the earlier
 def draw_projections(kind: Projection, keys: Keys, n_components: int, n_features: int) -> Floats:
     """Draw a matrix (n_components, n_features) for each key, or for "axis" as many indices."""
     if callable(kind):
-        matrices = [_call(kind, key, n_components, n_features) for key in keys.ravel()]
-        return np.array(matrices).reshape(*keys.shape, n_components, n_features)
+        called = [_call(kind, key, n_components, n_features) for key in keys.ravel()]
+        return np.array(called).reshape(*keys.shape, n_components, n_features)
     if kind == "axis":
         return subsets(keys, n_components, n_features)
     matrices = normals(keys, (n_components, n_features), n_features**-0.5)
     return orthonormalize(matrices) if kind == "haar" else matrices
 
 
-def _call(draw: Callable[..., Any], key: int, n_components: int, n_features: int) -> Floats:
+def _call(draw: Callable[..., Any], key: np.uint64, n_components: int, n_features: int) -> Floats:
     drawn = draw(n_features, n_components, np.random.default_rng(key))
     matrix = np.asarray(drawn.toarray() if sparse.issparse(drawn) else drawn, np.float64)
     if matrix.shape != (n_features, n_components):

@@ -1,6 +1,7 @@
 """Fit blocks: draw each one's candidates, and keep the one with the fewest errors."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,7 @@ def _find_winners(
     search: Search, known: Integers, drawing: Keys, learning: Keys, per_call: int
 ) -> tuple[Integers, Floats]:
     """Give the number of each block's best candidate, and the candidate."""
-    winners, found = known.copy(), {}
+    winners, found = known.copy(), dict[Any, Floats]()
     for block in np.flatnonzero(known >= 0):
         key = child_keys(drawing[block : block + 1], range(known[block], known[block] + 1))
         found[block] = search.space.draw(key)[0, 0]

@@ -1,7 +1,6 @@
 """What all the estimators share: a fit that is all or nothing, and prediction by chunks."""
 
 import copy
-import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -66,7 +65,7 @@ def lazy_on_dask(method: Method) -> Method:
         if hasattr(X, "map_partitions"):
             meta = _on_partition(X._meta, serial, name)
             return X.map_partitions(_on_partition, model, name, meta=meta)
-        if not isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ())) or X.ndim != 2:
+        if not hasattr(X, "map_blocks") or X.ndim != 2:
             raise ValueError("A lazy X must be a Dask data frame, or a Dask array with two axes.")
         meta = _on_chunk(np.empty((0, X.shape[1])), serial, name)
         shape = {"chunks": (X.chunks[0], meta.shape[1:])} if meta.ndim == 2 else {"drop_axis": 1}

@@ -82,7 +82,7 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
             raise ValueError(
                 f"covariance must be one of {list(COVARIANCES)}, not {self.covariance!r}."
             )
-        X = inputs.check_rows(self, *inputs.in_memory(X), reset=True)
+        X = inputs.check_rows(self, inputs.in_memory(X)[0], reset=True)
         learner, runner = Clusters(k, self.covariance), Runner(self, (X,))
         most, _ = learner.most_components(np.array([X.shape[0]]), leave_out=False)
         if most < 1:
@@ -98,7 +98,7 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
         return self
 
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> Floats:
+    def vote_shares(self, X: Any) -> Floats:
         """Give the share of blocks that put each row in each cluster."""
         blocks = self.blocks_
         return by_chunks(
@@ -112,8 +112,8 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
     @lazy_on_dask
     def predict(self, X: Any) -> Integers:
         """Give each row's cluster."""
-        return self.predict_proba(X).argmax(axis=1)
+        return self.vote_shares(X).argmax(axis=1)
 
     def _shares(self, votes: Votes) -> Floats:
-        renumbered = np.take_along_axis(self.numbering_, votes, axis=1)
+        renumbered = np.take_along_axis(self.numbering_, votes, axis=1).astype(np.int16)
         return voting.count_votes(renumbered, self.numbering_.shape[1]) / len(votes)

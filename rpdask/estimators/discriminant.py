@@ -47,7 +47,7 @@ class DiscriminantAnalysis(
     classes_, priors_ : ndarray of shape (n_classes,)
     means_ : ndarray of shape (n_classes, n_features)
     loo_proba_ : ndarray of shape (n_rows, n_classes)
-        Each training row's posteriors under the fit without it. NaN for a row that cannot be spared.
+        Each training row's posteriors under the fit without it. NaN if it cannot be spared.
     scalings_ : ndarray of shape (n_features, n_components)
         Fisher's directions, scaled to unit variance within classes.
     directions_ : ndarray of shape (n_components, n_features)

@@ -51,7 +51,9 @@ class Encoding:
     levels: dict[int, list[Any]]
 
     @classmethod
-    def learn(cls, numbers: Floats, words: dict[int, Any], names: list[Any]) -> "Encoding":
+    def learn(
+        cls, numbers: Floats, words: dict[int, Any], names: list[Any], min_deviation: float
+    ) -> "Encoding":
         """Learn from training rows."""
         levels = {j: _levels_of(cells) for j, cells in words.items()}
         numeric_names = [name for j, name in enumerate(names) if j not in words]
@@ -63,7 +65,7 @@ class Encoding:
         center, factor, floors = np.zeros((3, numbers.shape[1]))
         for j, column in enumerate(numbers.T):
             center[j], factor[j], floors[j] = _describe(
-                column[~np.isnan(column)].astype(np.float64)
+                column[~np.isnan(column)].astype(np.float64), min_deviation
             )
         if not levels and not factor.any():
             raise ValueError(f"No column varies among the rows (n_samples={len(numbers)}).")
@@ -106,7 +108,7 @@ def _levels_of(cells: "pd.Series[Any]") -> list[Any]:
     return sorted(cells.dropna().unique().tolist(), key=str)
 
 
-def _describe(values: Floats) -> tuple[float, float, float]:
+def _describe(values: Floats, min_deviation: float) -> tuple[float, float, float]:
     """Give a feature's centre, the factor that standardises it, and its least variance then."""
     distinct = np.unique(values)
     span, size = distinct[-1] - distinct[0], np.abs(distinct[[0, -1]]).max()
@@ -116,6 +118,5 @@ def _describe(values: Floats) -> tuple[float, float, float]:
     low, center, high = np.quantile(values, [0.25, 0.5, 0.75])
     deviation = span * np.std((values - center) / span)
     typical = min((high - low) / deviation, 1) or 1
-    # Values rounded to a step cannot show a spread below the rounding's own.
-    rounding = (np.diff(distinct).min() / deviation) ** 2 / 12
-    return center, 1 / deviation, max(min(rounding, 0.1), (_NARROWEST * typical) ** 2, 1e-200)
+    rounding = (min_deviation * np.diff(distinct).min() / deviation) ** 2
+    return center, 1 / deviation, max(min(rounding, 0.5), (_NARROWEST * typical) ** 2, 1e-200)

@@ -54,6 +54,9 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         The E steps that cuckoo search may spend.
     criterion : {"cv", "bic"}, default="cv"
         Ten-fold held-out log-likelihood, or BIC.
+    min_deviation : float, default=0.02
+        A cluster's least standard deviation, in steps between a feature's closest values. At 0.29,
+        that of rounding, a cluster gains nothing by sitting on one repeated value.
     nominal : sequence of int or str, default=None
         Columns that hold levels, besides a data frame's text, boolean and categorical ones.
     weights_init, means_init, precisions_init : array-like, default=None
@@ -85,6 +88,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         tol: float = 1e-6,
         max_passes: int = 1000,
         criterion: str = "cv",
+        min_deviation: float = 0.02,
         nominal: Sequence[int | str] | None = None,
         weights_init: Any = None,
         means_init: Any = None,
@@ -100,6 +104,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         self.tol = tol
         self.max_passes = max_passes
         self.criterion = criterion
+        self.min_deviation = min_deviation
         self.nominal = nominal
         self.weights_init = weights_init
         self.means_init = means_init
@@ -117,10 +122,12 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
             tall = TallRows(X)
             X, extremes = tall.sample(_MOST_SEARCH_ROWS, seed)
         nominal = None if self.nominal is None else list(self.nominal)
-        numbers, words = split_columns(self, *in_memory(X), nominal, reset=True)
+        numbers, words = split_columns(self, in_memory(X)[0], nominal, reset=True)
         witnesses = np.vstack([numbers, extremes]) if tall else numbers
         self._check_cells(witnesses, words)
-        self.encoding_ = encoding = Encoding.learn(witnesses, words, self._names())
+        self.encoding_ = encoding = Encoding.learn(
+            witnesses, words, self._names(), self.min_deviation
+        )
         self.family_ = family = Family(self.covariance, encoding.floors, encoding.level_counts)
         check_memory(
             8 * len(numbers) * encoding.level_counts.sum(), "The levels", "Merge rare ones."
@@ -167,6 +174,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         check_count("max_iter", self.max_iter)
         check_count("max_passes", self.max_passes)
         settings.check_amount("tol", self.tol)
+        settings.check_amount("min_deviation", self.min_deviation)
         given = [x is not None for x in (self.means_init, self.weights_init, self.precisions_init)]
         if any(given) and not (given[0] and self.n_components):
             raise ValueError("A start needs both means_init and n_components.")
@@ -189,7 +197,8 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         if self.n_components is not None:
             if self.n_components > n_distinct:
                 raise ValueError(
-                    f"There are {n_distinct} distinct rows, too few for {self.n_components} clusters."
+                    f"There are {n_distinct} distinct rows, "
+                    f"too few for {self.n_components} clusters."
                 )
             return {}
 
@@ -233,7 +242,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
 
     @lazy_on_dask
     def score_samples(self, X: Any) -> Floats:
-        """Give each row's log density. Missing cells, new levels and constant columns are ignored."""
+        """Give each row's log density. It ignores missing cells, new levels and constants."""
         return self._by_chunks(X, lambda log_densities, _: log_densities())
 
     def fit_predict(self, X: Any, y: Any = None) -> Integers:

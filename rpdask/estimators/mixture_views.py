@@ -93,7 +93,7 @@ class MixtureViews:
         return dict(zip(self.levels_, parts, strict=False))
 
     def summary(self) -> pd.DataFrame:
-        """Tabulate, by cluster, the weight, each number's mean and deviation, and each level's share."""
+        """Tabulate each cluster's weight, means and deviations, and shares of levels."""
         check_is_fitted(self)
         k, covariances, chances = len(self.weights_), self.covariances_, self._level_chances()
         if self.family_.covariance != "diag":

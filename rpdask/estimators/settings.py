@@ -151,8 +151,9 @@ def check_components(
         needs = f"base={learner.name!r} with error_estimate={estimate!r} and n_components={d} needs"
         remedy = f"Lower n_components to {most}" if most >= 1 else "Bring more rows"
         if culprit is None:
+            among = f" in {len(sizes)} classes" * (len(sizes) > 1)
             raise ValueError(
-                f"There are {sizes.sum()} rows{f' in {len(sizes)} classes' * (len(sizes) > 1)}, and {needs} at least "
+                f"There are {sizes.sum()} rows{among}, and {needs} at least "
                 f"{sizes.sum() + d - most}. {remedy}."
             )
         raise ValueError(

@@ -94,7 +94,7 @@ def load(path: PathLike) -> Any:
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.zip.filelist):
+                if any(entry.compress_type for entry in zipfile.ZipFile(file).infolist()):
                     raise ValueError("it is compressed")
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != "rpdask model":
@@ -144,7 +144,7 @@ def _parts(value: Any) -> dict[str, Any]:
         return arguments | {name: part for name, part in vars(value).items() if name.endswith("_")}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return value._asdict() if isinstance(value, tuple) else {}
+    return value._asdict() if hasattr(value, "_asdict") else {}
 
 
 def _plain(argument: Any) -> Any:

@@ -34,7 +34,8 @@ def describe(model: Any, X: pd.DataFrame, clusters: Any, labels: "pd.Series[Any]
         chosen = ", chosen from the data" * bool(model.scores_)
         parts.insert(
             0,
-            f"{counted(model.n_components_, 'cluster')}{chosen}. Log-likelihood a row: {model.score(X):.4f}",
+            f"{counted(model.n_components_, 'cluster')}{chosen}. "
+            f"Log-likelihood a row: {model.score(X):.4f}",
         )
         parts.append(model.summary().to_string(float_format="{:.4g}".format, max_rows=_MOST_LINES))
     if labels is not None:

@@ -34,13 +34,14 @@ def examine(client: Any) -> Iterator[str]:
     while len(client.nthreads()) < expected and time.monotonic() < deadline:
         time.sleep(0.2)
     threads = client.nthreads()
-    yield f"Workers: {len(threads)} of {max(expected, len(threads))}. Threads: {sum(threads.values())}."
+    expected = max(expected, len(threads))
+    yield f"Workers: {len(threads)} of {expected}. Threads: {sum(threads.values())}."
 
     ours = versions()
     for address, theirs in client.run(versions).items():
         if odd := [f"{x} {theirs[x]}, not {ours[x]}" for x in ours if theirs[x] != ours[x]]:
             raise RuntimeError(
-                f"The worker at {address} has {'; '.join(odd)}. Use the same environment everywhere."
+                f"The worker at {address} has {'; '.join(odd)}. Use one environment everywhere."
             )
     yield f"Each has the same {', '.join(f'{name} {version}' for name, version in ours.items())}."
 

@@ -128,7 +128,7 @@ def _split(
     sizes = pd.Series(groups).groupby(y).nunique()
     if lone := sizes.index[sizes < 2].tolist():
         raise ValueError(
-            f"Cross-validation needs 2 {unit}s in each class, and these have 1: {examples(lone, 20)}."
+            f"Cross-validation needs 2 {unit}s a class, and these have 1: {examples(lone, 20)}."
             " Merge them with others, or leave them out with --min-class-size."
         )
     stratified = (
@@ -170,7 +170,8 @@ def _score(
 
 def score_table(scores: dict[str, Score]) -> list[tuple[str, ...]]:
     """Write the scores as rows of text, the first being the heading."""
-    rows = [("", "estimate", "95% interval", "majority class" if "error" in scores else "the mean")]
+    guess = "majority class" if "error" in scores else "the mean"
+    rows: list[tuple[str, ...]] = [("", "estimate", "95% interval", guess)]
     for name, score in scores.items():
         style = {"error": ".1%", "balanced error": ".1%", "AUC": ".3f"}.get(name, ".4g")
         estimate, _, low, high, baseline = (format(value, style) for value in score)

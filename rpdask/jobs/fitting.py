@@ -132,8 +132,10 @@ def prediction_columns(model: Any, X: Any) -> dict[str, Any]:
     if is_classifier(model):
         (predicted, proba, shares), classes = classify(model, X), model.classes_
     else:
-        proba, shares = model.predict_proba(X), None
-        predicted, classes = proba.argmax(axis=1), range(proba.shape[1])
+        voted = hasattr(model, "vote_shares")
+        values = model.vote_shares(X) if voted else model.predict_proba(X)
+        proba, shares = (None, values) if voted else (values, None)
+        predicted, classes = values.argmax(axis=1), range(values.shape[1])
     columns = {"prediction" if is_classifier(model) else "cluster": predicted}
     for prefix, values in ("probability", proba), ("votes", shares):
         if values is not None:

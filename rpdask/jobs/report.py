@@ -20,7 +20,7 @@ from rpdask.files.tables.table import Table
 from rpdask.files.writing import PathLike, atomic_write
 from rpdask.jobs.evaluation import Evaluation, score_table
 
-_STYLE = {**plotting.LITERAL_TEXT, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {**plotting.LITERAL_TEXT, "axes.spines.top": False, "axes.spines.right": False}
 _MOST_CURVES = 10
 _MOST_COUNTS = 15  # A larger confusion matrix has no room for numbers.
 

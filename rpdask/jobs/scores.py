@@ -1,7 +1,8 @@
 """Scores on held-out rows, with their uncertainty.
 
 Each score is close to a sum of one term a row, its influence. Adding those up within groups gives
-a standard error that allows for rows that belong together, and for repeats over the same rows.
+a standard error that allows for rows that belong together. Repeats bring no new rows, so they
+steady the estimate but are not allowed to shrink its standard error.
 """
 
 from typing import NamedTuple
@@ -28,11 +29,11 @@ def class_scores(
     labels: Integers, predicted: Integers, proba: Floats, groups: Integers, commonest: int
 ) -> dict[str, Score]:
     """Score `predicted` (n_repeats, n_rows) and `proba` (n_repeats, n_rows, n_classes)."""
-    wrong, sizes = (predicted != labels).mean(axis=0), np.bincount(labels)
+    wrong, sizes = predicted != labels, np.bincount(labels)
     present = np.flatnonzero(sizes)
-    rates = np.bincount(labels, wrong) / np.maximum(sizes, 1)
+    rates = np.bincount(labels, wrong.mean(axis=0)) / np.maximum(sizes, 1)
     balanced = (wrong - rates[labels]) / (len(present) * sizes[labels])
-    error = (wrong - wrong.mean()) / len(wrong)
+    error = (wrong - wrong.mean()) / len(labels)
     scores = {
         "error": _share(wrong.mean(), error, groups, np.mean(labels != commonest)),
         "balanced error": _share(
@@ -43,7 +44,8 @@ def class_scores(
         areas, influences = zip(
             *(_area(labels == g, repeat[:, g]) for repeat in proba for g in present), strict=True
         )
-        scores["AUC"] = _share(np.mean(areas), np.mean(influences, axis=0), groups, 0.5)
+        by_repeat = np.reshape(influences, (len(proba), len(present), -1)).mean(axis=1)
+        scores["AUC"] = _share(np.mean(areas), by_repeat, groups, 0.5)
     return scores
 
 
@@ -53,9 +55,9 @@ def amount_scores(
     """Score `predicted` (n_repeats, n_rows), beside always predicting the training `mean`."""
     scores = {}
     for name, power in ("root mean squared error", 2), ("mean absolute error", 1):
-        losses = (np.abs(predicted - targets) ** power).mean(axis=0)
+        losses = np.abs(predicted - targets) ** power
         estimate = losses.mean() ** (1 / power)
-        error = _standard_error((losses - losses.mean()) / len(losses), groups)
+        error = _standard_error((losses - losses.mean()) / len(targets), groups)
         error /= power * estimate ** (power - 1) or 1
         baseline = np.mean(np.abs(targets - mean) ** power) ** (1 / power)
         interval = max(estimate - _Z * error, 0), estimate + _Z * error
@@ -73,8 +75,9 @@ def _area(positive: Integers, values: Floats) -> tuple[float, Floats]:
 
 
 def _standard_error(influence: Floats, groups: Integers) -> float:
-    sums = np.bincount(groups, influence)
-    return float(np.sqrt(sums @ sums * len(sums) / max(len(sums) - 1, 1)))
+    sums = np.array([np.bincount(groups, repeat) for repeat in influence])
+    n_groups = sums.shape[1]
+    return float(np.sqrt(np.mean(sums**2) * n_groups**2 / max(n_groups - 1, 1)))
 
 
 def _share(share: float, influence: Floats, groups: Integers, baseline: float) -> Score:

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
 BYTES = 64
 MOST_LANES = BYTES // 4
 _INT32 = ir.IntType(32)
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # Its own hints misdescribe the calls.
 
 
 def scratch(*shape: int, dtype: DTypeLike) -> NDArray[Any]:

@@ -25,6 +25,7 @@ class Mixture(NamedTuple):
 
     def densities(self) -> Densities:
         """Factor the covariances."""
+        whiteners: Floats
         if self.covariances.shape[2] == 1:
             whiteners = 1 / np.sqrt(self.covariances)
             diagonals = whiteners[..., 0]
@@ -124,7 +125,7 @@ def run_em(
     tol: float,
     rival: float = -np.inf,
 ) -> Fit:
-    """Iterate until the gain is below `tol`, or too slow to reach the likelihood `rival` in time."""
+    """Iterate until the gain is below `tol`, or too slow to reach the likelihood `rival`."""
     likelihood = -np.inf
     for n_iter in range(1, max_iter + 1):
         stop_if_cancelled()

@@ -33,7 +33,7 @@ class External(Learner):
         def count(block: int, rows: Floats, limit: int) -> tuple[int, int]:
             errors = 0
             for fold, votes in self._estimate(templates[block], rows, layout):
-                errors += np.count_nonzero(votes != labels[fold])
+                errors += int(np.sum(votes != labels[fold]))
                 if errors >= limit:
                     return errors, UNKNOWN
             return errors, errors

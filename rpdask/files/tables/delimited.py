@@ -110,7 +110,7 @@ class Delimited(Sheet):
             sep=r"\s+" if self.separator == " " else self.separator,
             header=None,
             decimal=self.notation.decimal,
-            converters=dict.fromkeys(as_text, str),
+            converters=dict.fromkeys(as_text, "_{}".format),  # Else an ID such as NA would be lost.
             na_values=MISSING,
             keep_default_na=False,
             skipinitialspace=True,
@@ -120,6 +120,8 @@ class Delimited(Sheet):
             raise ValueError(
                 f"a stray quote between lines {min(rows)} and {max(rows)} joins cells."
             )
+        for j in set(as_text):
+            chunk.isetitem(j, chunk[j].str[1:])
         chunk.index = pd.Index(list(rows))
         return chunk
 

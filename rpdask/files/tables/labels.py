@@ -44,7 +44,10 @@ def join_labels(table: Table, path: PathLike, label: str | None, groups: str | N
             )
         cells = _read_all(path, None, [name for name in (label, groups) if name])
         key, samples, places = _best_join(table.ids, cells)
-        if names.match(samples, [key]).count(0):  # What looked like a header is a sample.
+        # What looked like a header may be a sample and its class.
+        if 0 in names.match(samples, [key]) or (
+            not label and cells.columns[-1] in set(cells.iloc[:, -1])
+        ):
             cells = _read_all(path, False, [])
             key, samples, places = _best_join(table.ids, cells)
         theirs = cells[key].str.strip()

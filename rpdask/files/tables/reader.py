@@ -65,7 +65,7 @@ def read_table(
         With `features`, `labels`, `ids`, `groups`, and `notes` on what was decided.
     """
     given = Format(**form)
-    drop, encode = ([x] if isinstance(x, str) else x for x in (drop, encode))  # type: ignore[assignment]
+    drop, encode = ([x] if isinstance(x, str) else x for x in (drop, encode))
     if given.genes_in_rows and labelled and labels_file is None:
         raise ValueError("With --genes-in-rows, give the samples' classes with --labels FILE.")
     inside = labels_file is None
@@ -184,7 +184,7 @@ def _assign_roles(
 
 def _levels(sheet: Sheet, cells: "pd.Series[Any]") -> "pd.Series[Any]":
     if cells.name in sheet.nominal:  # The file lists them, the unused ones too.
-        return cells.where(cells != "?").astype(pd.CategoricalDtype(sheet.nominal[str(cells.name)]))
+        return cells.where(cells != "").astype(pd.CategoricalDtype(sheet.nominal[str(cells.name)]))
     return tidy_words(cells)[0]
 
 

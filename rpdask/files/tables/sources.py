@@ -7,9 +7,11 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+import arff
 import pandas as pd
 from bs4 import UnicodeDammit
 
@@ -30,7 +32,9 @@ def blaming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise ValueError(f"{path}: {error}. Give its encoding, as in --encoding cp1252.") from None
+        raise ValueError(
+            f"{path}: it is not a text table, or needs --encoding ({error})."
+        ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is damaged, or is not gzipped: {error}.") from None
     except (ValueError, csv.Error) as error:
@@ -89,14 +93,14 @@ def _workbook(path: Path, given: Format, hints: Collection[str]) -> Sheet:
     path.stat()
     try:
         book = CalamineWorkbook.from_path(path)
-        tabs = book.sheet_names
+        tabs, read = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
         if given.sheet is None:
-            tabs = [tab for tab in tabs if book.get_sheet_by_name(tab).height] if tabs[1:] else tabs
+            tabs = [tab for tab in tabs if read(tab).height] if tabs[1:] else tabs
             if len(tabs) != 1:
                 raise ValueError(f"choose a worksheet with --sheet: {examples(book.sheet_names)}.")
         elif given.sheet not in tabs:
             raise ValueError(f"it has no worksheet {given.sheet!r}, only {examples(tabs)}.")
-        tab = book.get_sheet_by_name(given.sheet or tabs[0])
+        tab = read(given.sheet or tabs[0])
     except CalamineError as error:
         raise ValueError(f"it is damaged, or is not a workbook ({error}).") from None
     buffer = io.StringIO("\n" * (tab.start or (0,))[0])
@@ -138,20 +142,15 @@ class _Parquet(_Typed):
 
 class _Arff(_Typed):
     def __init__(self, text: _Text) -> None:
-        from scipy.io import arff
-
         with text.open() as file:
             try:
-                rows, header = arff.loadarff(file)
-            except NotImplementedError:
-                raise ValueError("ARFF string attributes are not read. Save it as CSV.") from None
-            except (arff.ArffError, IndexError, StopIteration) as error:
-                raise ValueError(f"it is not dense ARFF with whole rows ({error}).") from None
-        self._frame = pd.DataFrame(rows)
-        self.nominal = {name: header[name][1] for name in header if header[name][0] == "nominal"}
-        for name in self.nominal:
-            self._frame[name] = self._frame[name].str.decode("utf-8")
-        self.names, self.n_rows, self.notes = header.names(), len(rows), []
+                content = arff.load(file)
+            except (arff.ArffException, IndexError) as error:
+                raise ValueError(f"it is not valid ARFF: {error}") from None
+        kinds = dict(content["attributes"])
+        self.nominal = {name: kind for name, kind in kinds.items() if isinstance(kind, list)}
+        self._frame = pd.DataFrame(content["data"], columns=list(kinds))
+        self.names, self.n_rows, self.notes = list(kinds), len(self._frame), []
 
     def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
         return self._numbered([self._frame] * (len(self._frame) > 0), as_text)

@@ -41,7 +41,7 @@ class Study:
 def read_study(
     source: PathLike | Mapping[str, Any], data_folder: PathLike | None = None, **overrides: Any
 ) -> Study:
-    """Read a TOML file or a dictionary. `overrides` replace its `repeats` or `n_train` everywhere."""
+    """Read a TOML file or a dictionary. `overrides` replace every `repeats` or `n_train`."""
     if isinstance(source, Mapping):
         return _check(dict(source), Path(data_folder or "."), overrides, [])
     with _under(str(source)):
@@ -90,7 +90,9 @@ def _check(
         _only(
             entry, "name", *_SIZES, *(_MODEL_KEYS if "model" in entry else (*_FILE_KEYS, "model"))
         )
-        sizes = {key: entry.pop(key, given.get(key, default)) for key, default in _SIZES.items()}
+        sizes: dict[str, Any] = {
+            key: entry.pop(key, given.get(key, default)) for key, default in _SIZES.items()
+        }
         sizes |= {key: value for key, value in overrides.items() if value}
         for key in set(entry) & {"file", "labels_file"}:
             entry[key] = folder / Path(entry[key]).expanduser()

@@ -1,0 +1,61 @@
+"""What the format fixtures hold. When a format gets a new version, run this file, and keep the old.
+
+python tests/stored.py tests/fixtures/formats/v2
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import rpdask
+from rpdask.files.tables.table import Table
+from rpdask.jobs.fitting import fit_table, prediction_columns
+
+# Arithmetic, since a random generator's stream may change.
+ROWS = pd.DataFrame(np.arange(30)[:, None] ** 2 * [7, 11, 13, 17] % 31, columns=list("abcd"))
+LABELS = pd.Series(np.where(ROWS["a"] + np.arange(30) % 7 > 16, "ill", "well"), name="label")
+STUDY = {"repeats": 2, "n_train": 20, "data": [{"model": 1}], "methods": [{"n_blocks": 3}]}
+FEW = {"n_blocks": 3, "random_state": 0}
+
+
+def checkpointed(path):
+    return rpdask.RPEnsembleClassifier(**FEW, checkpoint=path).fit(ROWS, LABELS)
+
+
+def models():
+    ensemble, auto = rpdask.RPEnsembleClassifier, rpdask.AutoRPEnsembleClassifier
+    table = Table(ROWS.astype(float), ROWS[[]], ROWS[[]], LABELS, columns=[*ROWS, "label"])
+    return {
+        "lda": fit_table(ensemble(**FEW, costs={"ill": 2, "well": 1}), table),
+        **{
+            base: ensemble(base, n_components=2, **FEW).fit(ROWS, LABELS)
+            for base in ("qda", "knn", "logistic")
+        },
+        "auto": auto(bases=["tree"], scalings=["rank"], **FEW).fit(ROWS, LABELS),
+        "regressor": rpdask.RPEnsembleRegressor(n_components=2, **FEW).fit(ROWS, np.arange(30)),
+        "discriminant": rpdask.DiscriminantAnalysis("quadratic").fit(ROWS, LABELS),
+        "mixture": rpdask.MixtureModel(2, nominal=["d"], random_state=0).fit(ROWS),
+        "clustering": rpdask.RPEnsembleClustering(2, n_components=2, **FEW).fit(ROWS),
+    }
+
+
+def outputs(model):
+    return {name: column.tolist() for name, column in prediction_columns(model, ROWS[:8]).items()}
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True)
+    expected = {}
+    for name, model in models().items():
+        rpdask.save(model, folder / f"{name}.rpd")
+        expected[f"{name}.rpd"] = outputs(model)
+    expected["fit.checkpoint"] = outputs(checkpointed(folder / "fit.checkpoint"))
+    expected["runs.jsonl"] = rpdask.run_study(STUDY, folder)["error"].tolist()
+    for path in folder.iterdir():
+        if path.name not in expected:
+            path.unlink()
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -1,0 +1,137 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import stored
+from samples import blobs
+from sklearn.exceptions import NotFittedError
+from sklearn.naive_bayes import GaussianNB
+
+import rpdask
+from rpdask import RPEnsembleClassifier, load, save
+
+X, y = blobs(40)
+VERSIONS = sorted((Path(__file__).parent / "fixtures/formats").iterdir())
+
+
+@pytest.fixture
+def path(folder):
+    save(RPEnsembleClassifier("knn", n_blocks=2, random_state=0).fit(X, y), "model.rpd")
+    return folder / "model.rpd"
+
+
+def rewrite(path, change):
+    arrays = dict(np.load(path))
+    header = json.loads(arrays["header"].tobytes())
+    change(header, arrays)
+    with path.open("wb") as file:
+        np.savez(file, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+
+
+def test_every_estimator_comes_back_whole(folder):
+    for model in stored.models().values():
+        save(model, "model.rpd")
+        loaded = load("model.rpd")
+        assert (loaded.get_params(), set(vars(loaded))) == (model.get_params(), set(vars(model)))
+        assert stored.outputs(loaded) == stored.outputs(model)
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+def test_files_of_every_format_version_open(folder, version):
+    shutil.copytree(version, folder, dirs_exist_ok=True)
+    for name, expected in json.loads(Path("expected.json").read_text()).items():
+        before = Path(name).read_bytes()
+        if name == "runs.jsonl":
+            assert rpdask.run_study(stored.STUDY, folder)["error"].tolist() == expected
+        else:
+            model = load(name) if name.endswith(".rpd") else stored.checkpointed(name)
+            pd.testing.assert_frame_equal(
+                pd.DataFrame(stored.outputs(model)), pd.DataFrame(expected), atol=2e-6
+            )
+        assert Path(name).read_bytes() == before, "something was computed again"
+
+
+@pytest.mark.parametrize(
+    "names", [[False, True], [-1, 1], [0.0, 1.0], ["é", "b"], np.array(["a", "b"], object)]
+)
+def test_labels_keep_their_kind(folder, names):
+    clf = RPEnsembleClassifier(
+        n_blocks=2, priors=np.array([0.5, 0.5]), random_state=np.random.RandomState(0)
+    )
+    save(clf.fit(X, np.asarray(names)[y]), "model.rpd")
+    np.testing.assert_array_equal(load("model.rpd").predict(X), clf.predict(X), strict=True)
+
+
+def test_a_projection_function_is_not_needed_to_predict(folder):
+    clf = RPEnsembleClassifier(n_blocks=3, projection=lambda p, d, rng: rng.random((p, d)))
+    save(clf.fit(X, y), "model.rpd")
+    np.testing.assert_array_equal(load("model.rpd").vote_matrix(X), clf.vote_matrix(X))
+
+
+def test_what_cannot_be_saved_leaves_the_old_file(path):
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match=r"own base classifier.*pickle or joblib"):
+        save(RPEnsembleClassifier(GaussianNB(), n_blocks=1, block_size=1).fit(X, y), path)
+    with pytest.raises(NotFittedError):
+        save(RPEnsembleClassifier(), path)
+    assert path.read_bytes() == before
+
+
+def test_a_failed_write_leaves_the_old_file_and_a_good_one_its_permissions(path, monkeypatch):
+    def fill_disk(file, **_):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    before, model = path.read_bytes(), load(path)
+    path.chmod(0o600)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):  # noqa: PT012
+        patch.setattr(np, "savez", fill_disk)
+        save(model, path)
+    assert (path.read_bytes(), os.listdir()) == (before, ["model.rpd"])
+    save(model, path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_damage_anywhere_is_refused_or_harmless(path):
+    whole, expected, refused = path.read_bytes(), load(path).vote_matrix(X), 0
+    for place in range(0, len(whole), 53):
+        for damaged in (
+            whole[:place],
+            whole[:place] + bytes([whole[place] ^ 0x41]) + whole[place + 1 :],
+        ):
+            path.write_bytes(damaged)
+            try:
+                np.testing.assert_array_equal(load(path).vote_matrix(X), expected)
+            except ValueError as error:
+                refused += "is damaged, or is not an rpdask model" in str(error)
+    assert refused > 1.7 * len(whole) / 53
+
+
+def test_a_newer_file_asks_for_an_upgrade(path):
+    rewrite(path, lambda header, _: header.update(version=99))
+    with pytest.raises(ValueError, match="format version 99, from a newer rpdask"):
+        load(path)
+
+
+def test_loading_runs_no_pickle_and_trusts_no_shape(path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, ("sprung",)
+
+    whole = path.read_bytes()
+    for change in (
+        lambda _, arrays: arrays.update(array_0=np.array([Trap()])),
+        lambda _, arrays: arrays.update(
+            {k: v[..., :2] for k, v in arrays.items() if v.shape[1:] == (5, 40)}
+        ),
+        lambda header, _: header["model"].update({"class": "os.system"}),
+    ):
+        path.write_bytes(whole)
+        rewrite(path, change)
+        with pytest.raises(ValueError, match="damaged"):
+            load(path)
+    assert not Path("sprung").exists()

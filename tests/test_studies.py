@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+from processes import count_lines, python, wait_until
+from samples import blobs
+from sklearn.naive_bayes import GaussianNB
+
+from rpdask import load_study, open_cluster, run_study
+from rpdask.datasets import make_paper_model
+
+STUDY = """
+repeats = 3
+n_train = [30, 40]
+n_test = 50
+
+[[data]]
+model = 2
+n_features = 6
+
+[[data]]
+name = "=a_b|<i>"
+file = "rows.csv"
+n_train = 30
+
+[[methods]]
+name = "ours"
+n_blocks = 5
+
+[[methods]]
+estimator = "GaussianNB"
+"""
+
+
+@pytest.fixture
+def study(folder):
+    X, y = blobs(70)
+    X[0, 0] = np.nan
+    pd.DataFrame(X).add_prefix("g").assign(label=y).to_csv("rows.csv", index=False)
+    (folder / "study.toml").write_text(STUDY)
+    return folder / "study.toml"
+
+
+def test_runs_tables_and_plot(run, study, folder):
+    shown = run("experiment study.toml -o out").stdout
+    runs, table = pd.read_csv("out/runs.csv"), pd.read_csv("out/table.csv")
+    assert len(runs) == 18
+    assert runs.groupby(["data", "n", "repeat"])["split_seed"].nunique().max() == 1
+    cell = runs.query("data == 'Model 2' and n == 40 and method == 'GaussianNB'")
+    rng = np.random.RandomState(cell["split_seed"].iloc[0])
+    train, test = (make_paper_model(2, n, 6, random_state=rng) for n in (40, 50))
+    assert cell["error"].iloc[0] == pytest.approx(1 - GaussianNB().fit(*train).score(*test))
+    mean, se = 100 * cell["error"].mean(), 100 * cell["error"].std() / np.sqrt(3)
+    assert table.iloc[3][["error_pct", "se"]].tolist() == pytest.approx([mean, se], abs=1e-4)
+    assert f"{mean:.2f} ({se:.2f})" in shown
+    assert "'=a_b|<i>" in set(runs["data"])
+    assert r"=a\_b\|&lt;i&gt;" in (folder / "out/table.md").read_text()
+    assert r"=a\_b|\textless{}i\textgreater{}" in (folder / "out/table.tex").read_text()
+    assert (folder / "out/errors.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "n_new"),
+    [
+        ("", "", 0),
+        ('name = "ours"', 'name = "renamed"', 0),
+        ("repeats = 3", "repeats = 4", 6),
+        ("n_blocks = 5", "n_blocks = 6", 9),
+        ("n_features = 6", "n_features = 7", 12),
+        (
+            '"GaussianNB"',
+            '"GaussianNB"\n[[methods]]\nestimator = "sklearn.svm.SVC"\nstandardize = true',
+            9,
+        ),
+    ],
+)
+def test_only_what_is_new_is_computed(study, folder, old, new, n_new):
+    run_study(study, "out")
+    study.write_text(STUDY.replace(old, new))
+    runs = run_study(study, "out")
+    assert count_lines(folder / "out/runs.jsonl") == 1 + 18 + n_new == 1 + len(load_study("out"))
+    pd.testing.assert_series_equal(runs["error"], run_study(study)["error"])
+
+
+def test_changed_data_are_run_again(study, folder):
+    run_study(study, "out")
+    pd.read_csv("rows.csv").assign(g1=0).to_csv("rows.csv", index=False)
+    run_study(study, "out")
+    assert count_lines(folder / "out/runs.jsonl") == 1 + 18 + 6
+
+
+def test_a_killed_study_resumes_on_a_cluster_with_the_same_errors(study, folder):
+    with python("import rpdask; rpdask.run_study('study.toml', 'out', repeats=5000)") as driver:
+        wait_until(lambda: count_lines(folder / "out/runs.jsonl") > 3)
+        driver.kill()
+    with open_cluster(workers=2):
+        resumed = run_study(study, "out", repeats=20)
+    pd.testing.assert_series_equal(
+        resumed["error"], run_study(study, repeats=20, n_jobs=1)["error"]
+    )
+
+
+def test_a_failing_cell_is_recorded_while_the_rest_go_on(run, study):
+    study.write_text(STUDY.replace("n_blocks = 5", "n_components = 7"))
+    result = run("experiment study.toml -o out", status=1)
+    assert "6 of 18 runs failed" in result.stderr
+    assert "[3 failed]" in result.stdout
+    runs = pd.read_csv("out/runs.csv")
+    assert (
+        runs["failure"].str.contains("n_components=7 is more").sum()
+        == runs["error"].isna().sum()
+        == 6
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("repeats = 3", "repeat = 3", "no key 'repeat'. Did you mean 'repeats'"),
+        ("repeats = 3", "repeats = 3 4", "line 2"),
+        ("repeats = 3", "repeats = 900000", "the limit is 1,000,000"),
+        ("model = 2", "model = 5", "data[1]: model must be"),
+        (
+            "n_train = 30",
+            "n_train = 70",
+            "data[2] (=a_b|<i>): n_train must be a whole number from 1 to 69",
+        ),
+        ("rows.csv", "absent.csv", "file: there is no"),
+        (
+            "n_blocks = 5",
+            "blocks = 5",
+            "methods[1] (ours): RPEnsembleClassifier has no setting 'blocks'",
+        ),
+        ("n_blocks = 5", 'base = "svm"', "methods[1] (ours): base must be"),
+        ('"GaussianNB"', '"GaussianNB"\nvar_smoothing = -1', "methods[2]: The 'var_smoothing'"),
+        ('"GaussianNB"', '"os.system"', "estimator must be"),
+        ('"GaussianNB"', '"GaussianNB"\nname = "ours"', "'ours' stands twice"),
+    ],
+)
+def test_a_mistake_is_reported_before_anything_runs(run, study, folder, old, new, message):
+    study.write_text(STUDY.replace(old, new))
+    assert message in run("experiment study.toml -o out", status=1).stderr
+    assert not (folder / "out").exists()

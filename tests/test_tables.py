@@ -1,0 +1,218 @@
+"""Files as users save and type them."""
+
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rpdask import read_table
+
+VALUES = np.random.default_rng(0).normal(5, 2, (12, 3)).round(2)
+LABELS = ["sain", "malade é"] * 6
+FRAME = pd.DataFrame(VALUES, columns=["a", "b", "c"]).assign(label=LABELS)
+CSV = FRAME.to_csv(index=False, lineterminator="\n")
+HEADER, BODY = CSV.split("\n", 1)
+IDS = [f"s{i}" for i in range(12)]
+
+
+@pytest.fixture
+def read(folder):
+    def write_and_read(content, *label, name="data.csv", **options):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(name, *label, **options)
+
+    return write_and_read
+
+
+def binary(write, **options):
+    buffer = io.BytesIO()
+    write(buffer, **options)
+    return buffer.getvalue()
+
+
+def with_cell(cell, row=4, column="b"):
+    frame = FRAME.astype(object)
+    frame.loc[row, column] = cell
+    return frame.to_csv(index=False)
+
+
+SAME = {
+    "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "semicolons": FRAME.to_csv(index=False, sep=";"),
+    "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "spaces": FRAME.to_csv(index=False, sep=" ").replace("\n", " \n  "),
+    "spaces after commas": CSV.replace(",", ", "),
+    "all quoted": FRAME.to_csv(index=False, quoting=1),
+    "byte-order mark": CSV.encode("utf-8-sig"),
+    "CR": CSV.replace("\n", "\r"),
+    "CRLF": CSV.replace("\n", "\r\n"),
+    "no last line end": CSV.rstrip(),
+    "Windows-1252": CSV.encode("cp1252"),
+    "UTF-16": CSV.replace(",", "\t").encode("utf-16"),
+    "titles": "Study 7\nExported,2026-01-05\n\n" + CSV,
+    "padded titles": "Study 7,,,\n,,,\n" + CSV,
+    "empty rows": CSV.replace("\n", "\n\n,,,\n", 3) + "\n \n",
+    "trailing separators": CSV.replace("\n", ",\n"),
+    "trailing separators in the data": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "label respelled": CSV.replace("label", " LABEL "),
+    "label first": FRAME[["label", "a", "b", "c"]].to_csv(index=False),
+    "write.csv": FRAME.set_axis(range(1, 13)).to_csv(quoting=2),
+    "write.table": FRAME.set_axis(IDS).to_csv(sep=" ", index_label=False, quoting=2),
+    "pandas index": FRAME.set_axis(range(24, 0, -2)).to_csv(),
+    "row numbers with a name": FRAME.rename_axis("X").to_csv(),
+    "text ID": FRAME.assign(animal=IDS).to_csv(index=False),
+    "numeric ID": FRAME.assign(PatientID=VALUES[:, 0]).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_each_form_gives_the_clean_table(read, form):
+    table = read(SAME[form], "label")
+    pd.testing.assert_frame_equal(table.features, FRAME[["a", "b", "c"]])
+    assert table.labels.tolist() == LABELS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("data.tsv.gz", gzip.compress(SAME["tabs"].encode())),
+        ("data.xlsx", binary(FRAME.to_excel, startrow=2, startcol=1)),
+        ("data.parquet", binary(FRAME.set_axis(IDS).to_parquet)),
+    ],
+    ids=["gzip", "excel", "parquet"],
+)
+def test_other_formats(read, name, content):
+    table = read(content, name=name)
+    np.testing.assert_array_equal(table.features, VALUES)
+    assert table.labels.tolist() == LABELS
+
+
+def test_arff(read):
+    text = (
+        "% note\n@relation r\n@attribute 'a b' numeric\n@attribute c {x,y, z}\n@attribute k {p,q}\n"
+    )
+    table = read(text + "@data\n1.5,x,p\n?,?,q\n", name="data.arff", encode=["c"])
+    np.testing.assert_array_equal(table.numbers["a b"], [1.5, np.nan])
+    assert table.words["c"].cat.codes.tolist() == [0, -1]
+    assert table.labels.tolist() == ["p", "q"]
+
+
+@pytest.mark.parametrize("label", [None, "last", "4", "-1"])
+def test_no_header_loses_no_row(read, label):
+    table = read(BODY, label)
+    np.testing.assert_array_equal(table.features, VALUES)
+    assert "no header" in table.notes[0]
+
+
+@pytest.mark.parametrize("header", ["0,1,2,3", "400,402,404,class"])
+def test_a_header_of_numbers(read, header):
+    assert len(read(f"{header}\n{BODY}", "last")) == 12
+
+
+def test_ids_stay_as_written(read):
+    ids = ["007", "NA", "1e3", *IDS[3:]]
+    assert read(FRAME.assign(id=ids).to_csv(index=False)).ids["id"].tolist() == ids
+
+
+def test_text_columns_are_named_then_dropped_or_encoded(read):
+    text = FRAME.assign(sex=["f", "M", "m"] * 4, dose=[f"{i} mg" for i in range(12)]).to_csv(
+        index=False
+    )
+    with pytest.raises(ValueError, match=r"'sex' \(such as 'f'\), 'dose'.*--drop.*--encode"):
+        read(text)
+    assert read(text, drop=["dose"], encode=["sex"]).words["sex"].tolist() == ["f", "M", "M"] * 4
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "NaN", "?", "#N/A", " na "])
+def test_missing_cells(read, cell):
+    assert np.argwhere(read(with_cell(cell)).features.isna()).tolist() == [[4, 1]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [("1,234.5", 1234.5), ("\N{MINUS SIGN}2", -2), ("TRUE", 1)]
+)
+def test_numbers_as_spreadsheets_show_them(read, cell, value):
+    assert read(with_cell(cell)).features.loc[4, "b"] == value
+
+
+def test_labels_are_text_tidied_and_counted(read):
+    labels = ["None", "01", "1", "", "NA", "Ill", "ill ", "ill", "None", "01", "1", "ill"]
+    table = read(FRAME.assign(label=labels).to_csv(index=False))
+    assert table.labels.tolist() == [
+        "None",
+        "01",
+        "1",
+        "ill",
+        "ill",
+        "ill",
+        "None",
+        "01",
+        "1",
+        "ill",
+    ]
+    np.testing.assert_array_equal(table.features, np.delete(VALUES, [3, 4], axis=0))
+    assert table.notes[1:] == [
+        "One class: 'ill' = 'Ill' = 'ill '.",
+        "Left out 2 rows with no label.",
+    ]
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_genes_in_rows_with_labels_in_a_second_file(read, header):
+    genes = pd.DataFrame(VALUES.T, ["TP53", "7157", "TP53"], [f"X{i}.a" for i in range(12)])
+    classes = pd.Series(LABELS, [f"{i}-a" for i in range(1, 13)], name="state")[::-1]
+    classes.rename_axis("sample").to_csv("classes.csv", header=header)
+    table = read(genes.to_csv(), genes_in_rows=True, labels_file="classes.csv")
+    assert list(table.features) == ["TP53", "7157", "TP53 (copy 2)"]
+    np.testing.assert_array_equal(table.features, VALUES[1:])
+    assert table.labels.tolist() == LABELS[:11]
+    assert "not in classes.csv: 'X0.a'" in table.notes[1]
+    assert "not in the data: '12-a'" in table.notes[2]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (with_cell("oops"), r"line 6, column 2 \('b'\) holds 'oops'"),
+        ("Title\n\n" + with_cell("<0.01", 0), r"line 4, column 2 \('b'\) holds '<0.01'"),
+        (with_cell("inf"), "line 6, column 2"),
+        (CSV + "1,2\n", r"line 14 has 2 cells of 4: it ends before column 3 \('c'\)"),
+        (CSV + "1,2,3,sain,4\n", "line 14 has 5 cells"),
+        (CSV + '1,"2,3,sain\n', "line 14"),
+        (
+            'a,b,label\n"1,234",5,x\n"2,345",6,y\n',
+            "'1,234' could have a decimal mark or a thousands",
+        ),
+        (CSV.replace("label", "state"), "name the column of classes with --label"),
+        (HEADER, "no rows"),
+        ("", "no rows"),
+        (binary(FRAME.to_excel), "not a text table"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "binary",
+)
+def test_faults_are_located(read, content, message):
+    with pytest.raises(ValueError, match=f"^data.csv: .*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.xlsx", "a.parquet", "a.arff"])
+def test_a_damaged_file_is_named(read, name):
+    with pytest.raises(ValueError, match=f"^{name}"):
+        read(CSV, name=name)
+
+
+def test_options_override_what_was_decided(read):
+    text = "1,2,3\n" + FRAME.rename_axis("id").to_csv(sep=":", decimal=",")
+    options = {"skip_rows": 1, "separator": ":", "decimal": ",", "id_column": False}
+    table = read(text.encode("cp850"), encoding="cp850", **options)
+    np.testing.assert_array_equal(table.features, np.c_[range(12), VALUES])
+    assert table.labels.tolist() == LABELS
+
+
+def test_a_table_too_large_for_memory_is_refused(read, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Small", (), {"total": 100}))
+    with pytest.raises(ValueError, match=r"would take .* GB"):
+        read(CSV)
