@@ -52,9 +52,8 @@ def study_overhead():
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         runs = run_study(study, folder, n_jobs=1, progress=False)
-        print(
-            f"A study takes {(time.perf_counter() - start) / runs['seconds'].sum():.2f} times its fits."
-        )
+        ratio = (time.perf_counter() - start) / runs["seconds"].sum()
+        print(f"A study takes {ratio:.2f} times its fits.")
         tiny = {**study, "n_train": 10, "n_test": 10, "methods": [{"estimator": "DummyClassifier"}]}
         sizes = []
         for repeats in 1000, 11_000:

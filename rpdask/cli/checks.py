@@ -6,7 +6,7 @@ import click
 
 import rpdask
 from rpdask.cli import options
-from rpdask.cli.options import Options, say
+from rpdask.cli.options import Options
 
 
 @click.command()
@@ -22,11 +22,12 @@ def demo() -> None:
         "rpdask, automatic": rpdask.AutoRPEnsembleClassifier(random_state=0),
         "random forest, 500 trees": RandomForestClassifier(500, n_jobs=-1, random_state=0),
     }
-    say("Warming up. The very first run compiles the kernels, and later ones reuse them.")
+    with options.opened({}):  # So that no time below includes compiling.
+        for model in models.values():
+            model.fit(X[::10], y[::10]).predict(X[:1])
     click.echo(f"Wisconsin breast cancer: {len(y)} tumours, {X.shape[1]} features, 5 folds.")
     click.echo(f"{'':34}{'held-out error':>15}{'time to fit':>13}")
     for name, model in models.items():
-        model.fit(X[::10], y[::10]).predict(X[:1])
         folds = cross_validate(model, X, y, cv=StratifiedKFold(shuffle=True, random_state=0))
         error, seconds = 1 - folds["test_score"].mean(), folds["fit_time"].mean()
         click.echo(f"{name:34}{error:>15.1%}{seconds:>11.2f} s")

@@ -2,9 +2,9 @@
 
 import secrets
 import tomllib
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -14,6 +14,7 @@ import rpdask
 Options = dict[str, Any]
 FILE = click.Path(dir_okay=False)
 COUNT = click.IntRange(min=1)
+_COMPILING = "Compiling for this machine. That takes up to half a minute, and only once."
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
@@ -151,13 +152,18 @@ def cluster_options(given: Options) -> Options:
     return options
 
 
-def opened(given: Options) -> AbstractContextManager[Any]:
-    """Open the cluster that the options ask for, if they ask for one."""
-    if "kind" not in given:
-        return nullcontext()
-    client = rpdask.open_cluster(**cluster_options(given))
-    say(f"The cluster is up, with {len(client.nthreads())} of its workers.")
-    return client
+@contextmanager
+def opened(given: Options) -> Iterator[None]:
+    """Get ready to compute: open any cluster that the options ask for, and explain a first wait."""
+    from rpdask.kernels.jit import on_first_compile
+
+    with ExitStack() as stack:
+        if wants_progress():
+            stack.enter_context(on_first_compile(partial(click.echo, _COMPILING, err=True)))
+        if "kind" in given:
+            client = stack.enter_context(rpdask.open_cluster(**cluster_options(given)))
+            say(f"The cluster is up, with {len(client.nthreads())} of its workers.")
+        yield
 
 
 def execution(given: Options) -> Options:

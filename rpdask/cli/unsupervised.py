@@ -102,7 +102,8 @@ def segment(image: str, output: str, regions: int, model: Options, seed: int | N
     from rpdask.jobs import segmentation
 
     settings = {"covariance": "full", **model, "random_state": options.seed_or_draw(seed)}
-    fitted = segmentation.segment(image, output, rpdask.MixtureModel(regions, **settings))
+    with options.opened({}):
+        fitted = segmentation.segment(image, output, rpdask.MixtureModel(regions, **settings))
     for region, (share, colour) in enumerate(zip(fitted.weights_, fitted.means_, strict=True)):
         click.echo(f"region {region}: {share:6.1%}, mean {' '.join(f'{x:.4g}' for x in colour)}")
     say(f"Wrote {output}.")

@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+import numba
+from numba.core import event
 
+njit: Callable[..., Any] = numba.njit  # Its own hints lack the options below.
 # Callers own all memory. Without Numba's runtime (_nrt), a slice costs no reference count.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
@@ -27,3 +29,20 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
     return njit(**_FLAGS, no_cpython_wrapper=True, forceinline=True)(function)
+
+
+class _Announcer(event.Listener):
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._pending = [announce]
+
+    def on_start(self, _: Any) -> None:
+        while self._pending:
+            self._pending.pop()()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def on_first_compile(announce: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Call `announce` once if, inside the block, a kernel is not found in the cache."""
+    return event.install_listener("numba:compile", _Announcer(announce))

@@ -26,6 +26,7 @@ class Mixture(NamedTuple):
     def densities(self) -> Densities:
         """Factor the covariances."""
         whiteners: Floats
+        diagonals: Floats
         if self.covariances.shape[2] == 1:
             whiteners = 1 / np.sqrt(self.covariances)
             diagonals = whiteners[..., 0]

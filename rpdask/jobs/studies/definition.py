@@ -78,6 +78,13 @@ def _entries(
     return built
 
 
+def _cells(data: Data, n_train: Any, n_test: Any, repeats: Any) -> list[Cell]:
+    given = n_train if isinstance(n_train, list | tuple) and n_train else [n_train]
+    sizes = dict.fromkeys(check_count("n_train", n, data.most_rows - 1) for n in given)
+    n_test, repeats = check_count("n_test", n_test), check_count("repeats", repeats, MOST_RUNS)
+    return [Cell(data, n, min(n_test, data.most_rows - n), repeats) for n in sizes]
+
+
 def _check(
     given: dict[str, Any], folder: Path, overrides: dict[str, Any], inputs: list[Path]
 ) -> Study:
@@ -104,22 +111,7 @@ def _check(
         if "model" not in entry and "file" not in entry:
             raise ValueError("it needs a model (1 to 4) or a file.")
         data = model_data(**entry) if "model" in entry else file_data(**entry)
-        n_trains = (
-            sizes["n_train"] if isinstance(sizes["n_train"], list | tuple) else [sizes["n_train"]]
-        )
-        n_test = check_count(
-            "n_test", sizes["n_test"], data.most_rows if "model" in entry else 10**9
-        )
-        repeats = check_count("repeats", sizes["repeats"], MOST_RUNS)
-        return [
-            Cell(
-                data,
-                check_count("n_train", n, data.most_rows - 1),
-                min(n_test, data.most_rows - n),
-                repeats,
-            )
-            for n in dict.fromkeys(n_trains or [None])
-        ]
+        return _cells(data, **sizes)
 
     methods = _entries(given, "methods", lambda entry: method(**entry))
     cells = [cell for some in _entries(given, "data", cells_of) for cell in some]

@@ -119,7 +119,8 @@ def method(
     kind = _OURS.get(short) or dict(all_estimators("classifier")).get(short)
     if kind is None:
         raise ValueError(
-            f"estimator must be one of {list(_OURS)} or a scikit-learn classifier, not {estimator!r}."
+            f"estimator must be one of {list(_OURS)} or a scikit-learn classifier, "
+            f"not {estimator!r}."
         )
     identity, built = json.dumps([short, settings], sort_keys=True, default=repr), kind()
     own = built.get_params()
