@@ -8,8 +8,8 @@ from scipy import special
 
 from rpdask.kernels.scoring import Floats, Integers, Votes
 
-SHARPNESS = 4.0  # Log-odds between two classes for each unit between their margins.
 _MOST_SWEEPS = 10
+_EVIDENCE = 2.0  # Standard errors by which an offset must lower the risk, or it only fits noise.
 
 
 def count_votes(votes: Votes, n_classes: int) -> Integers:
@@ -43,7 +43,8 @@ def alpha_offsets(alpha: float) -> Floats:
 def fit_offsets(counts: Integers, losses: Floats, priors: Floats) -> Floats:
     """Find the share of votes to take off each class before the largest wins.
 
-    From plain plurality, each class in turn gets the scan that finds alpha, while the risk falls.
+    From plain plurality, each class in turn gets the scan that finds alpha, while the risk
+    clearly falls.
     """
     n_blocks, n_classes = int(counts[0].sum()), counts.shape[1]
     # Fractions of a vote hand a tie to the likelier class.
@@ -59,8 +60,10 @@ def fit_offsets(counts: Integers, losses: Floats, priors: Floats) -> Floats:
             levels = np.clip(leads + n_blocks, 0, 2 * n_blocks + 1)
             changes = losses[:, g] - losses[rows, rivals]
             risks = _risks_of_cuts(levels, changes, 2 * n_blocks + 1)[:-1]
-            if steps[g] + n_blocks not in _minimisers(risks):
-                steps[g] = _central_minimiser(risks) - n_blocks
+            old, new = steps[g] + n_blocks, _central_minimiser(risks)
+            moved = changes[(levels > min(old, new)) & (levels <= max(old, new))]
+            if risks[old] - risks[new] > _EVIDENCE * np.linalg.norm(moved) + 1e-12:
+                steps[g] = new - n_blocks
         if (steps == before).all():
             break
     offsets = (steps + fractions) / n_blocks
@@ -72,6 +75,11 @@ def margins(shares: Floats, offsets: Floats) -> Floats:
     if len(offsets) == 2:  # Mirrored, so that rounding cannot move a share across alpha.
         return np.outer(shares[:, 1] - offsets[1], [-1, 1])
     return shares - offsets
+
+
+def usual_sharpness(n_classes: int) -> float:
+    """Give the log-odds for each unit between two margins that had the best Brier score."""
+    return 3.0 if n_classes == 2 else 7.0
 
 
 def probabilities(margins: Floats, sharpness: float) -> Floats:

@@ -158,7 +158,7 @@ class RPEnsembleClassifier(Voter):
         self.blocks_ = runner.run_in_rounds({"all": search}, plan.n_blocks, plan.n_rounds)["all"]
         counts = voting.count_votes(self.blocks_.votes, len(plan.classes))
         self.offsets_ = plan.stakes.fit_offsets(counts, plan.scored_labels)
-        self.sharpness_ = voting.SHARPNESS
+        self.sharpness_ = voting.usual_sharpness(len(plan.classes))
         self.feature_importances_ = importances(self.blocks_, plan.deviations)
         self.classes_ = plan.classes
         self.n_components_ = search.space.n_components
