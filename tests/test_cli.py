@@ -234,3 +234,28 @@ def test_markup_stays_text_in_the_report(run, folder, n_classes):
 def test_a_failure_is_one_message(run, line, message):
     save(FRAME.assign(label=["rare", *FRAME["label"][1:]]))
     assert re.search(f"Error: .*{message}", run(line, status=1).stderr.splitlines()[-1])
+
+
+def test_a_label_is_never_taken_for_the_last_feature(run, predict):
+    numbered = FRAME.assign(label=y)
+    save(numbered)
+    run(f"fit data.csv {QUICK} -o model.rpd")
+    found = predict(numbered.drop(columns="animal"), header=False)
+    assert found["votes_1"].equals(predict(numbered)["votes_1"])
+
+
+def test_a_marker_is_not_its_opposite(run, predict):
+    save(FRAME.rename(columns={"a": "CD4+", "b": "body mass"}))
+    run(f"fit data.csv {QUICK} -o model.rpd")
+    assert len(predict(FRAME.rename(columns={"a": "CD4.", "b": "Body_mass"}))) == 60
+    assert "lacks 'CD4+'" in predict(
+        FRAME.rename(columns={"a": "CD4-", "b": "body mass"}), status=1
+    )
+
+
+def test_groups_widen_the_intervals_of_a_test_file(run):
+    save(FRAME)
+    save(pd.concat([FRAME.assign(a=0, b=0, c=0)] * 9), "test.csv")
+    line = f"evaluate data.csv --test test.csv {QUICK} --json"
+    alone, grouped = (json.loads(run(line + x).stdout)["error"] for x in ("", " --groups animal"))
+    assert grouped["standard_error"] == pytest.approx(3 * alone["standard_error"], rel=0.02)

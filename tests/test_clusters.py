@@ -120,6 +120,9 @@ def test_the_dashboard_is_on_loopback():
         assert client.dashboard_link.startswith("http://127.0.0.1:")
         listening = [x.laddr.ip for x in psutil.Process().net_connections() if x.status == "LISTEN"]
         assert listening == ["127.0.0.1"] * 2
+        address = client.scheduler.address
+        client.shutdown()
+        assert not workers(address)
 
 
 def test_five_killed_workers_change_no_vote(folder):
@@ -305,3 +308,4 @@ def test_joining_a_dead_scheduler_fails():
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(ClusterError, match="Cannot join"):
             open_cluster(f"tcp://127.0.0.1:{unused.getsockname()[1]}", timeout=0.5)
+    assert votes_of(RPEnsembleClassifier(n_blocks=2)).shape == (120, 2)

@@ -197,3 +197,12 @@ def test_dask_collections_stay_lazy(method):
         np.testing.assert_array_equal(lazy.compute(), expected)
     with pytest.raises(ValueError, match="same order"):
         clf.predict(lazy_frame[list("hgfedcba")])
+
+
+def test_a_checkpoint_knows_a_projection_function_by_its_draws(folder):
+    def scaled(size):
+        return lambda p, d, rng: rng.normal(size=(p, d)) + size
+
+    model(projection=scaled(0), checkpoint="saved").fit(X, y)
+    with pytest.raises(ValueError, match="differed in: projection"):
+        model(projection=scaled(1), checkpoint="saved").fit(X, y)

@@ -205,3 +205,17 @@ def test_unrelated_labels_score_near_chance(base):
 def test_the_default_dimension_shrinks_to_fit(base, sizes, expected):
     labels = np.repeat([0, 1], sizes)
     assert model(base).fit(X[: len(labels)], labels).n_components_ == expected
+
+
+@pytest.mark.parametrize("base", ["lda", "qda"])
+@pytest.mark.parametrize("size", [1e7, 1e13])
+def test_one_huge_feature_does_not_drown_the_rest(base, size):
+    def with_noise(rows):
+        return np.c_[rows, size * np.random.default_rng(len(rows)).normal(size=len(rows))]
+
+    assert model(base).fit(with_noise(X), y).score(with_noise(X_NEW), Y_NEW) > 0.9
+
+
+def test_a_new_value_in_a_constant_column_has_no_unit_to_standardize_by():
+    clf = model(standardize=True).fit(np.c_[X, 0 * y], y)
+    np.testing.assert_array_equal(*(clf.vote_matrix(np.c_[X, size * y]) for size in (0, 1e8)))

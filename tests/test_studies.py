@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from samples import blobs
 from sklearn.naive_bayes import GaussianNB
 
 from rpdask import load_study, open_cluster, run_study
+from rpdask.clusters import opening
 from rpdask.datasets import make_paper_model
 
 STUDY = """
@@ -132,6 +135,7 @@ def test_a_failing_cell_is_recorded_while_the_rest_go_on(run, study):
         ),
         ("n_blocks = 5", 'base = "svm"', "methods[1] (ours): base must be"),
         ('"GaussianNB"', '"GaussianNB"\nvar_smoothing = -1', "methods[2]: The 'var_smoothing'"),
+        ("n_blocks = 5", "priors = [0.9, 0.9]", "data[1]: method 'ours': priors must"),
         ('"GaussianNB"', '"os.system"', "estimator must be"),
         ('"GaussianNB"', '"GaussianNB"\nname = "ours"', "'ours' stands twice"),
     ],
@@ -140,3 +144,18 @@ def test_a_mistake_is_reported_before_anything_runs(run, study, folder, old, new
     study.write_text(STUDY.replace(old, new))
     assert message in run("experiment study.toml -o out", status=1).stderr
     assert not (folder / "out").exists()
+
+
+def test_a_run_that_kills_its_workers_is_a_failure_like_any_other(monkeypatch):
+    def deadly(n_features, n_components, rng):
+        if n_features == 7:
+            os._exit(1)
+        return rng.random((n_features, n_components))
+
+    monkeypatch.setattr(opening, "_DEATHS_TO_BLAME_A_TASK", 0)
+    data = [{"model": 1, "n_features": 7}]
+    study = {"repeats": 1, "n_train": 20, "data": data, "methods": [{"projection": deadly}]}
+    with open_cluster(workers=1):
+        assert "died in the same task" in run_study(study)["failure"][0]
+    with pytest.raises(ValueError, match="has a function as a setting"):
+        run_study(study, "unused")

@@ -63,6 +63,10 @@ SAME = {
     "write.table": FRAME.set_axis(IDS).to_csv(sep=" ", index_label=False, quoting=2),
     "pandas index": FRAME.set_axis(range(24, 0, -2)).to_csv(),
     "row numbers with a name": FRAME.rename_axis("X").to_csv(),
+    "rising serial numbers": FRAME.assign(code=np.arange(12) ** 2).to_csv(index=False),
+    "GEO": '!Series_title\t"x"\n!Sample_title\ta\tb\tc\n!series_matrix_table_begin\n'
+    + FRAME.to_csv(index=False, sep="\t")
+    + "!series_matrix_table_end\n",
     "text ID": FRAME.assign(animal=IDS).to_csv(index=False),
     "numeric ID": FRAME.assign(PatientID=VALUES[:, 0]).to_csv(index=False),
 }
@@ -80,7 +84,7 @@ def test_each_form_gives_the_clean_table(read, form):
     [
         ("data.tsv.gz", gzip.compress(SAME["tabs"].encode())),
         ("data.xlsx", binary(FRAME.to_excel, startrow=2, startcol=1)),
-        ("data.parquet", binary(FRAME.set_axis(IDS).to_parquet)),
+        ("data.parquet", binary(FRAME.set_axis(pd.Index(VALUES[:, 0], name="tube")).to_parquet)),
     ],
     ids=["gzip", "excel", "parquet"],
 )
@@ -123,7 +127,7 @@ def test_text_columns_are_named_then_dropped_or_encoded(read):
     )
     with pytest.raises(ValueError, match=r"'sex' \(such as 'f'\), 'dose'.*--drop.*--encode"):
         read(text)
-    assert read(text, drop=["dose"], encode=["sex"]).words["sex"].tolist() == ["f", "M", "M"] * 4
+    assert read(text, drop=["dose"], encode=["sex"]).words["sex"].tolist() == ["f", "M", "m"] * 4
 
 
 @pytest.mark.parametrize("cell", ["", "NA", "NaN", "?", "#N/A", " na "])
@@ -169,8 +173,8 @@ def test_genes_in_rows_with_labels_in_a_second_file(read, header):
     assert list(table.features) == ["TP53", "7157", "TP53 (copy 2)"]
     np.testing.assert_array_equal(table.features, VALUES[1:])
     assert table.labels.tolist() == LABELS[:11]
-    assert "not in classes.csv: 'X0.a'" in table.notes[1]
-    assert "not in the data: '12-a'" in table.notes[2]
+    assert "not in classes.csv: 'X0.a'" in table.notes[2]
+    assert "not in the data: '12-a'" in table.notes[3]
 
 
 @pytest.mark.parametrize(
@@ -216,3 +220,40 @@ def test_a_table_too_large_for_memory_is_refused(read, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Small", (), {"total": 100}))
     with pytest.raises(ValueError, match=r"would take .* GB"):
         read(CSV)
+
+
+def test_wavelengths_are_a_header(read):
+    spectra = pd.DataFrame(np.c_[VALUES, VALUES], columns=range(400, 460, 10)).assign(
+        species=LABELS
+    )
+    assert list(read(spectra.to_csv(index=False), "last").features)[:2] == ["400", "410"]
+
+
+def test_whole_numbers_are_one_class_with_or_without_a_point(read):
+    assert set(read(FRAME.assign(label=["1", "1", "1.0", "2"] * 3).to_csv()).labels) == {"1", "2"}
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        "sample,class,order\n1,ill,3\n2,ill,1\n3,well,2\n",
+        '"class"\n"X1" "ill"\n"X2" "ill"\n"X3" "well"\n',
+    ],
+)
+def test_labels_join_on_the_id_and_nothing_else(read, folder, classes):
+    (folder / "classes.txt").write_text(classes)
+    table = read(
+        "gene,1,2,3\ng1,10,20,30\ng2,5,6,7\n", genes_in_rows=True, labels_file="classes.txt"
+    )
+    assert table.labels.tolist() == ["ill", "ill", "well"]
+
+
+@pytest.mark.parametrize("unit", [" hours", "°C", "e-01 M", "%"])
+def test_amounts_with_units_are_no_id(read, unit):
+    with pytest.raises(ValueError, match="text cannot be used as numbers: 'b'"):
+        read(FRAME.assign(b=FRAME["b"].astype(str) + unit).to_csv(index=False))
+
+
+def test_a_parquet_column_of_lists_is_named(read):
+    with pytest.raises(ValueError, match="'b' \\(such as '\\(a list"):
+        read(binary(FRAME.assign(b=[[1, 2]] * 12).to_parquet), name="data.parquet")

@@ -14,6 +14,7 @@ from rpdask.kernels.scoring import Integers
 
 _GRID = (1, 3, 5, 9)
 _WIDEST_DENSE = 2000  # Beyond, a block that keeps whole Gaussian projections is too large.
+_MOST_LOGISTIC_CLASSES = 12  # Its time grows with their square.
 _KNN_FULL_SEARCH_ROWS = 1200  # Beyond, kNN tries fewer candidates, so that its time stays level.
 
 
@@ -40,8 +41,10 @@ class Member:
         """The rows that one block is fitted to. Of more, groups of blocks take samples."""
         return 4000 if self.base == "knn" else 20_000
 
-    def suits(self, n_features: int) -> bool:
-        """Tell whether it is worth trying on rows this wide."""
+    def suits(self, n_features: int, n_classes: int) -> bool:
+        """Tell whether it is worth trying on such data."""
+        if self.base == "logistic" and n_classes > _MOST_LOGISTIC_CLASSES:
+            return False
         linear = self.base in ("lda", "logistic")
         return linear or self.projection == "axis" or n_features <= _WIDEST_DENSE
 

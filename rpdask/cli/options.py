@@ -106,6 +106,10 @@ ID = option(
     callback=lambda _, __, given: False if given == "none" else given,
     help="The column that identifies rows, or 'none'.",
 )
+LABELS_FILE = (
+    option("--labels", "labels_file", type=FILE, help="A second file with sample IDs and labels."),
+    option("--labels-sheet", metavar="NAME", help="The worksheet of that file."),
+)
 DROP = option("--drop", multiple=True, metavar="COLUMN", help="Leave out; repeat, or list a,b.")
 ENCODE = option("--encode", multiple=True, metavar="COLUMN", help="Use as levels, not numbers.")
 

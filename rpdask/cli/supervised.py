@@ -15,7 +15,7 @@ from rpdask.files.writing import check_output
 _columns = together(
     "columns",
     option("--label", metavar="COLUMN", help="The classes: a name, a number from 1, or 'last'."),
-    option("--labels", "labels_file", type=FILE, help="A second file with sample IDs and labels."),
+    *options.LABELS_FILE,
     options.ID,
     options.DROP,
     options.ENCODE,
@@ -171,7 +171,7 @@ def evaluate(
     say("\n".join(notes))
     estimator = _estimator(model, table, seed, cluster)
     if test:
-        held_out = fitting.read_like(test, table, {**columns, **form}, say)
+        held_out = fitting.read_like(test, table, {**columns, **form, "groups": groups}, say)
         held_out = fitting.with_amounts(held_out) if model.get("regress") else held_out
     with options.opened(cluster):
         if test:

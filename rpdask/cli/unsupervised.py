@@ -24,6 +24,7 @@ _WIDE = 200  # Features beyond which, if rows are fewer, one mixture is the wron
 @together(
     "columns",
     option("--label", metavar="COLUMN", help="Known classes: not used, but compared at the end."),
+    *options.LABELS_FILE,
     options.ID,
     options.DROP,
     options.ENCODE,
@@ -55,7 +56,7 @@ def mixture(
     """
     for path, other in (output, save), (save, output):
         if path:
-            check_output(path, [data, other])
+            check_output(path, [data, other, columns.get("labels_file")])
     if ensemble and (clusters is None or set(model) - {"covariance"}):
         raise click.UsageError("--ensemble needs -k, and takes neither --search nor --criterion.")
     from rpdask.files.predictions import beside_ids, write_table

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import dask
 from distributed import Client, Future, Scheduler, SpecCluster
 
 from rpdask.clusters.launcher import ClusterError, Launcher
@@ -32,6 +33,9 @@ class ClusterClient(Client):
         owned, self._owned = self._owned, None
         with owned or ExitStack():
             return super().close(*args, **options)
+
+    def shutdown(self) -> Any:
+        return self.close()
 
     def fail_all(self, cause: str) -> None:
         """End every wait for a result."""
@@ -112,9 +116,11 @@ def _join(where: str, timeout: float = 30, **options: Any) -> Client:
     if "://" not in where and not Path(where).exists():  # Dask would wait for it without end.
         raise ClusterError(f"There is no scheduler file {where}. Has the scheduler started?")
     contact = {"address" if "://" in where else "scheduler_file": where}
+    scheduler = dask.config.get("scheduler", None)
     try:
         client = Client(**contact, timeout=timeout, security=options.get("security"))
     except (OSError, TypeError) as error:
+        dask.config.set(scheduler=scheduler)  # A client claims this before it has connected.
         raise ClusterError(
             f"Cannot join {where}: {error}\nCheck that the scheduler runs and, for TLS, that "
             "Dask's config names your certificate."

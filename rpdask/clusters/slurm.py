@@ -175,7 +175,7 @@ class Slurm(Launcher):
         try:
             with (self._logs / f"{self._name}-{job}.log").open("rb") as log:
                 return log_tail(log)
-        except FileNotFoundError:
+        except OSError:
             return (
                 f"  It left no log, so perhaps the nodes do not see {self._folder.parent}. "
                 "Set shared_temp_directory to a folder that they do."
@@ -217,8 +217,8 @@ def _run(command: list[str], script: str = "") -> str:
         done = subprocess.run(
             command, input=script, env=env, capture_output=True, text=True, timeout=120
         )
-    except subprocess.TimeoutExpired:
-        raise ClusterError(f"{command[0]} gave no answer in two minutes.") from None
+    except (subprocess.TimeoutExpired, OSError) as error:
+        raise ClusterError(f"{command[0]} gave no answer: {error}") from None
     if done.returncode != 0:
         raise ClusterError(done.stderr.strip() or f"{command[0]} failed.")
     return done.stdout

@@ -175,7 +175,7 @@ class AutoRPEnsembleClassifier(Voter):
                 f"The classes are too small for {sorted({m.base for m in members})} once a fifth "
                 "is held out. Allow more bases, or bring more rows."
             )
-        return [member for member in possible if member.suits(p)] or possible
+        return [member for member in possible if member.suits(p, len(self.classes_))] or possible
 
     def _calibrate(self, blended: Floats, truth: Integers, stakes: Stakes) -> None:
         self.sharpness_, self.offsets_ = blend.calibrate(blended, truth, stakes.priors)

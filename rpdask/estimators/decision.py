@@ -84,6 +84,8 @@ def _by_class(name: str, given: Any, classes: NDArray[Any]) -> Floats:
     elif hasattr(given, "loc") and given.ndim == 2 and set(given.index) == set(given) == set(names):
         given = given.to_dict("index")
     if isinstance(given, Mapping):
+        spelled = {str(label): label for label in names}  # TOML's keys can only be text.
+        given = {spelled.get(key, key): value for key, value in given.items()}
         if set(given) != set(names):
             raise ValueError(f"{name} has the keys {list(given)}, but the classes are {names}.")
         rows = (given[label] for label in names)

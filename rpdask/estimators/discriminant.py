@@ -97,7 +97,8 @@ class DiscriminantAnalysis(
         scores = posteriors.score(columns, discriminants.Discriminants(**self.rules_), layout)
         scores[(spare < 1).repeat(sizes)] = np.nan
         self.loo_proba_ = self._posteriors(scores)[np.argsort(order)]
-        self.means_ = pooled.means[0] / self.scaling_.factor + self.scaling_.center
+        center, factor = self.scaling_
+        self.means_ = center + pooled.means[0] / np.where(factor > 0, factor, 1)
         self._fit_projection(pooled.means[0], pooled.whiteners[0, 0])
         return self
 

@@ -1,6 +1,7 @@
 """Turn a table of numbers and levels into the columns that a mixture reads."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from rpdask.kernels.scoring import Floats, Integers
 
 MOST_LEVELS = 1000
 _NARROWEST = 1e-3  # A component's least deviation, in units of the feature's typical spread.
+# The same in steps between its closest values. While fits are compared it is rounding's own, so
+# that none wins by sitting on one repeated value.
+_FINEST, _ROUNDING = 0.02, 12**-0.5
 _FARTHEST = 1e100
 
 
@@ -24,14 +28,20 @@ def split_columns(
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X, object))
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         places = _positions(nominal or (), frame)
-        if reset:
+        if reset and frame is X:
             places |= {j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "bO"}
-        words = {j: frame.iloc[:, j] for j in sorted(places)}
+        words = {j: _storable(frame.iloc[:, j]) for j in sorted(places)}
         rest = frame.iloc[:, [j for j in range(frame.shape[1]) if j not in places]]
         if words and len(frame) and not rest.shape[1]:
             return np.empty((len(frame), 0)), words
         return check_array(rest, dtype=np.float64, ensure_all_finite="allow-nan"), words
     return validate_data(estimator, X, reset=reset, ensure_all_finite="allow-nan"), words
+
+
+def _storable(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Write levels such as intervals or dates as text, which a model file can hold."""
+    odd = {x: str(x) for x in _levels_of(cells) if not isinstance(x, str | Real | np.bool_)}
+    return cells.map(lambda x: odd.get(x, x)) if odd else cells
 
 
 def _positions(nominal: Any, frame: pd.DataFrame) -> set[int]:
@@ -47,13 +57,12 @@ class Encoding:
     """Standardises numeric features, drops constant ones, and spreads levels into indicators."""
 
     scaling: Scaling  # Of all numeric features; a constant one has the factor 0.
-    floors: Floats  # The least variance of each that varies, after scaling.
+    floors: Floats  # The least variance of each that varies, after scaling,
+    search_floors: Floats  # and the least while fits are compared.
     levels: dict[int, list[Any]]
 
     @classmethod
-    def learn(
-        cls, numbers: Floats, words: dict[int, Any], names: list[Any], min_deviation: float
-    ) -> "Encoding":
+    def learn(cls, numbers: Floats, words: dict[int, Any], names: list[Any]) -> "Encoding":
         """Learn from training rows."""
         levels = {j: _levels_of(cells) for j, cells in words.items()}
         numeric_names = [name for j, name in enumerate(names) if j not in words]
@@ -62,14 +71,18 @@ class Encoding:
             raise ValueError(f"Column {empty[0]!r} has no values at all. Leave it out.")
         if many := [names[j] for j in levels if len(levels[j]) > MOST_LEVELS]:
             raise ValueError(f"Column {many[0]!r} has more than {MOST_LEVELS} levels. Is it an ID?")
-        center, factor, floors = np.zeros((3, numbers.shape[1]))
+        center, factor, steps, floors = np.zeros((4, numbers.shape[1]))
         for j, column in enumerate(numbers.T):
-            center[j], factor[j], floors[j] = _describe(
-                column[~np.isnan(column)].astype(np.float64), min_deviation
+            center[j], factor[j], steps[j], floors[j] = _describe(
+                column[~np.isnan(column)].astype(np.float64)
             )
         if not levels and not factor.any():
             raise ValueError(f"No column varies among the rows (n_samples={len(numbers)}).")
-        return cls(Scaling(center, factor), floors[factor > 0], levels)
+        final, search = (
+            np.maximum(np.minimum((share * steps) ** 2, 0.5), floors)[factor > 0]
+            for share in (_FINEST, _ROUNDING)
+        )
+        return cls(Scaling(center, factor), final, search, levels)
 
     @property
     def varying(self) -> Integers:
@@ -108,15 +121,15 @@ def _levels_of(cells: "pd.Series[Any]") -> list[Any]:
     return sorted(cells.dropna().unique().tolist(), key=str)
 
 
-def _describe(values: Floats, min_deviation: float) -> tuple[float, float, float]:
-    """Give a feature's centre, the factor that standardises it, and its least variance then."""
+def _describe(values: Floats) -> tuple[float, float, float, float]:
+    """Give a feature's centre and standardising factor; then its smallest step and variance."""
     distinct = np.unique(values)
     span, size = distinct[-1] - distinct[0], np.abs(distinct[[0, -1]]).max()
     if span <= max(1e-14 * size, 1e-250):
-        return distinct[0], 0.0, 0.0
+        return distinct[0], 0.0, 0.0, 0.0
     # The median stays among the bulk of the rows, where an outlier would drag the mean away.
     low, center, high = np.quantile(values, [0.25, 0.5, 0.75])
     deviation = span * np.std((values - center) / span)
     typical = min((high - low) / deviation, 1) or 1
-    rounding = (min_deviation * np.diff(distinct).min() / deviation) ** 2
-    return center, 1 / deviation, max(min(rounding, 0.5), (_NARROWEST * typical) ** 2, 1e-200)
+    step = np.diff(distinct).min() / deviation
+    return center, 1 / deviation, step, max((_NARROWEST * typical) ** 2, 1e-200)

@@ -16,6 +16,7 @@ from rpdask.kernels.scoring import Floats, Integers
 
 MOST_CLASSES = 1000
 _LARGEST = 1e150  # Variances of larger values overflow.
+_DOMINANCE = 1e4
 _SMALLEST = 1e-250
 
 
@@ -105,11 +106,25 @@ class Columns(NamedTuple):
     low: Floats
     high: Floats
 
-    def scaling(self, standardize: bool, center: bool = True, rescale: bool = True) -> Scaling:
-        """Give a scaling. To `rescale` is to bring all values below 1, by one power of two."""
+    def scaling(
+        self,
+        standardize: bool,
+        center: bool = True,
+        rescale: bool = True,
+        within: int | None = None,
+    ) -> Scaling:
+        """Give a scaling. To `rescale` is to bring all values below 1, by one power of two.
+
+        A covariance of d components cannot resolve a feature that dwarfs the d-th largest, so
+        `within=d` shrinks any such. It still dominates, and an affine learner cannot tell.
+        """
         means, factor = self.means * center, np.ones_like(self.means)
         if standardize:
-            factor /= np.where(self.deviations > _SMALLEST, self.deviations, 1)
+            # A constant has no unit, so a new value in its column must count for nothing.
+            factor /= np.where(self.deviations > _SMALLEST, self.deviations, np.inf)
+        elif within is not None and (varying := self.deviations[self.deviations > 0]).size:
+            most = _DOMINANCE * np.sort(varying)[-within:][0]
+            factor /= np.maximum(self.deviations / most, 1)
         if rescale:
             reach = (np.maximum(self.high - means, means - self.low) * factor).max()
             factor = np.ldexp(factor, -max(np.frexp(reach)[1], -900))

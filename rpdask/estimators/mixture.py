@@ -54,9 +54,6 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         The E steps that cuckoo search may spend.
     criterion : {"cv", "bic"}, default="cv"
         Ten-fold held-out log-likelihood, or BIC.
-    min_deviation : float, default=0.02
-        A cluster's least standard deviation, in steps between a feature's closest values. At 0.29,
-        that of rounding, a cluster gains nothing by sitting on one repeated value.
     nominal : sequence of int or str, default=None
         Columns that hold levels, besides a data frame's text, boolean and categorical ones.
     weights_init, means_init, precisions_init : array-like, default=None
@@ -88,7 +85,6 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         tol: float = 1e-6,
         max_passes: int = 1000,
         criterion: str = "cv",
-        min_deviation: float = 0.02,
         nominal: Sequence[int | str] | None = None,
         weights_init: Any = None,
         means_init: Any = None,
@@ -104,7 +100,6 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         self.tol = tol
         self.max_passes = max_passes
         self.criterion = criterion
-        self.min_deviation = min_deviation
         self.nominal = nominal
         self.weights_init = weights_init
         self.means_init = means_init
@@ -125,9 +120,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         numbers, words = split_columns(self, in_memory(X)[0], nominal, reset=True)
         witnesses = np.vstack([numbers, extremes]) if tall else numbers
         self._check_cells(witnesses, words)
-        self.encoding_ = encoding = Encoding.learn(
-            witnesses, words, self._names(), self.min_deviation
-        )
+        self.encoding_ = encoding = Encoding.learn(witnesses, words, self._names())
         self.family_ = family = Family(self.covariance, encoding.floors, encoding.level_counts)
         check_memory(
             8 * len(numbers) * encoding.level_counts.sum(), "The levels", "Merge rare ones."
@@ -139,7 +132,9 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
             )
             sample = columns.take(rows, axis=1)
 
-        base = fitting.Settings(family, 1, self.max_iter, self.tol, seed)
+        base = fitting.Settings(
+            family._replace(floors=encoding.search_floors), 1, self.max_iter, self.tol, seed
+        )
         stretch = float(encoding.log_stretch(numbers).mean())
         scores = self._score_sizes(sample, base)
         self.scores_ = {k: score + stretch for k, score in scores.items()}
@@ -150,7 +145,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         else:
             fit, self.n_passes_ = self._search(sample, replace(base, k=k))
             start = fit.mixture
-        if self.means_init is not None or tall or sample is not columns:
+        if self.means_init is not None or tall or sample is not columns or base.family.binds(start):
             fit = run_em(expect, family, start, self.max_iter, self.tol)
             self.n_passes_ += fit.n_iter
         self.mixture_, self.n_iter_, self.converged_ = fit.mixture, fit.n_iter, bool(fit.converged)
@@ -174,7 +169,6 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         check_count("max_iter", self.max_iter)
         check_count("max_passes", self.max_passes)
         settings.check_amount("tol", self.tol)
-        settings.check_amount("min_deviation", self.min_deviation)
         given = [x is not None for x in (self.means_init, self.weights_init, self.precisions_init)]
         if any(given) and not (given[0] and self.n_components):
             raise ValueError("A start needs both means_init and n_components.")
@@ -198,7 +192,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
             if self.n_components > n_distinct:
                 raise ValueError(
                     f"There are {n_distinct} distinct rows, "
-                    f"too few for {self.n_components} clusters."
+                    f"too few for {self.n_components} clusters. Ask for fewer."
                 )
             return {}
 

@@ -64,7 +64,9 @@ def plan_fit(estimator: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> Plan:
     external = isinstance(learner, External)
     positive_only = external and get_tags(estimator.base).input_tags.positive_only
     columns = inputs.describe_columns(X)
-    scaling = columns.scaling(standardize, center=not positive_only, rescale=not external)
+    scaling = columns.scaling(
+        standardize, not positive_only, not external, _mixed(learner, kind, d)
+    )
 
     order, train = sort_by_class(labels)
     scored_labels, scored_order, scored = labels, order, train
@@ -106,11 +108,15 @@ def plan_unlabelled(
         estimator.n_components, p, learner, estimate, np.zeros(1), np.array([n]), usual_components
     )
     columns = inputs.describe_columns(X)
-    scaling = columns.scaling(standardize)
+    scaling = columns.scaling(standardize, within=_mixed(learner, kind, d))
     space = cheapest_space(scale_rows(X, scaling, np.arange(n)), kind, d)
     layout = Layout(np.array([0, n]), np.array([0, n]), estimate == "loo")
     search = Search(space, layout, learner, block_size, seed, scaling, np.arange(n))
     return _within_memory(search, n_blocks), columns.deviations > 0
+
+
+def _mixed(learner: Learner, kind: Any, d: int) -> int | None:
+    return d if learner.affine_invariant and kind == "gaussian" else None
 
 
 def _within_memory(search: Search, n_blocks: int) -> Search:

@@ -11,8 +11,9 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from rpdask.ensemble.blocks import Blocks, join
+from rpdask.ensemble.projections import draw_projections
 from rpdask.ensemble.search import Search, fit_blocks
-from rpdask.estimators.settings import MOST_BLOCKS, check_n_jobs
+from rpdask.estimators.settings import MOST_BLOCKS, USUAL_COMPONENTS, check_n_jobs
 from rpdask.execution.batches import split
 from rpdask.execution.executors import active_executor
 from rpdask.execution.journal import Journal
@@ -52,6 +53,10 @@ class Runner:
                 self.seed = int(journal.header["seed"])
             settings = estimator.get_params().items()
             fixed = {name: describe(x) for name, x in settings if name not in _FREE_TO_CHANGE}
+            if callable(estimator.get_params().get("projection")):  # Its name tells too little.
+                p = data[0].shape[1]
+                d, key = estimator.n_components or min(USUAL_COMPONENTS, p), np.zeros(1, np.uint64)
+                fixed["projection"] += digest(draw_projections(estimator.projection, key, d, p))
             kind = type(estimator).__name__
             journal.begin(
                 {"estimator": kind, "data": digest(*data), "seed": self.seed, **fixed, **also_fixed}

@@ -24,6 +24,7 @@ from rpdask.execution.progress import progress_bar
 Task = Callable[[Any, range], Any]  # Called with what all batches share, and one batch.
 Receiver = Callable[[range, Any], None]  # Called in the caller's thread, with a batch's result.
 
+_DEADLY = "One worker after another died in the same task. Is it short of memory, or of time?"
 _in_batch = ContextVar("in_batch", default=False)
 
 
@@ -65,8 +66,18 @@ class Executor(ABC):
         """How many tasks can run at once."""
 
     @abstractmethod
-    def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
-        """Hand over each result as it arrives. On any exception, cancel the rest."""
+    def stream(
+        self,
+        task: Task,
+        shared: Any,
+        batches: Sequence[range],
+        receive: Receiver,
+        lost: Receiver | None = None,
+    ) -> None:
+        """Hand over each result as it arrives. On any exception, cancel the rest.
+
+        If a task kills every worker that runs it, `lost` gets the cause, and the rest go on.
+        """
 
     def batch_size(self, seconds: float, seconds_each: float) -> int:
         """Choose how many items share a task, in a job of `seconds` in all."""
@@ -107,7 +118,14 @@ class Local(Executor):
     def n_workers(self) -> int:
         return self.n_threads
 
-    def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
+    def stream(
+        self,
+        task: Task,
+        shared: Any,
+        batches: Sequence[range],
+        receive: Receiver,
+        lost: Receiver | None = None,
+    ) -> None:
         # Dask would add nothing here but a millisecond.
         if _inside_task() or (len(batches) == 1 and not self.scheduler and not Callback.active):
             for batch in batches:
@@ -145,7 +163,14 @@ class Cluster(Executor):
         present = sum(self.client.nthreads().values())
         return max(present, getattr(self.client, "expected_threads", 0), 2)
 
-    def stream(self, task: Task, shared: Any, batches: Sequence[range], receive: Receiver) -> None:
+    def stream(
+        self,
+        task: Task,
+        shared: Any,
+        batches: Sequence[range],
+        receive: Receiver,
+        lost: Receiver | None = None,
+    ) -> None:
         from distributed import KilledWorker, as_completed
 
         # The data travel in the graph, since scattered data would be lost with their workers.
@@ -155,16 +180,21 @@ class Cluster(Executor):
                 zip(self.client.compute(tasks, optimize_graph=False), batches, strict=True)
             )
         try:
-            for future, result in as_completed(batch_of, loop=self.client.loop, with_results=True):
+            arrivals = as_completed(
+                batch_of, self.client.loop, with_results=True, raise_errors=False
+            )
+            for future, result in arrivals:
                 if future.cancelled():
                     raise RuntimeError(getattr(result, "msg", None) or str(result))
-                receive(batch_of.pop(future), result)
+                if future.status != "error":
+                    receive(batch_of.pop(future), result)
+                elif not isinstance(result[1], KilledWorker):
+                    raise result[1].with_traceback(result[2])
+                elif lost is None:
+                    raise RuntimeError(_DEADLY)
+                else:
+                    lost(batch_of.pop(future), _DEADLY)
                 future.release()  # Else it would be computed again if its worker were lost.
-        except KilledWorker as error:
-            raise RuntimeError(
-                f"{error.allowed_failures + 1} workers died while running the same task. Do they "
-                "run out of memory, or out of time?"
-            ) from None
         finally:
             for future in batch_of:
                 future.release()

@@ -141,7 +141,7 @@ def _encode(value: Any, arrays: Arrays) -> Any:
 def _parts(value: Any) -> dict[str, Any]:
     if isinstance(value, BaseEstimator):
         arguments = {name: _plain(given) for name, given in value.get_params(deep=False).items()}
-        return arguments | {name: part for name, part in vars(value).items() if name.endswith("_")}
+        return arguments | {name: part for name, part in vars(value).items() if _is_state(name)}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return value._asdict() if hasattr(value, "_asdict") else {}
@@ -176,9 +176,14 @@ def _decode(node: Any, archive: Any) -> Any:
 
 
 def _build(kind: Any, parts: dict[str, Any]) -> Any:
-    built = kind(**{name: part for name, part in parts.items() if not name.endswith("_")})
+    built = kind(**{name: part for name, part in parts.items() if not _is_state(name)})
     if isinstance(built, BaseEstimator):
-        vars(built).update({name: part for name, part in parts.items() if name.endswith("_")})
+        vars(built).update({name: part for name, part in parts.items() if _is_state(name)})
     if hasattr(built, "is_whole") and not built.is_whole():
         raise ValueError("its arrays do not fit together")
     return built
+
+
+def _is_state(name: str) -> bool:
+    """Tell what `fit` or `set_output` left on an estimator from its arguments."""
+    return name.endswith("_") or name == "_sklearn_output_config"

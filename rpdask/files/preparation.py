@@ -49,29 +49,15 @@ class Preparation:
             np.isnan(table.numbers.reindex(columns=self.schema.numeric).to_numpy(float)).sum()
         )
 
-    def unseen_levels(self, table: Table) -> set[str]:
-        """List the text values that training lacked."""
-        known = {name: {x.casefold() for x in levels} for name, levels in self.levels.items()}
-        return {
-            f"{name}={level}"
-            for name, cells in table.words.items()
-            for level in cells.dropna().unique()
-            if level.casefold() not in known[name]
-        }
-
     def apply(self, table: Table) -> pd.DataFrame:
         """Fill missing cells, and encode text. A level that training lacked is all zeros."""
         names = list(self.schema.numeric)
         values = table.numbers.reindex(columns=names).to_numpy(np.float64)
         parts = [np.where(np.isnan(values), self.medians, values)]
         for name, levels in self.levels.items():
-            if name in table.words:
-                cells = (
-                    table.words[name].astype("string").str.casefold().to_numpy(object, na_value="")
-                )
-            else:
-                cells = np.full(len(values), "", object)
-            parts.append(cells[:, None] == np.array([x.casefold() for x in levels], object))
+            cells = table.words.get(name, pd.Series(index=table.words.index, dtype=object))
+            codes = pd.Index(levels, dtype=object).get_indexer(cells.astype(object))
+            parts.append(codes[:, None] == np.arange(len(levels)))
             names += [f"{name}={level}" for level in levels]
         filled = np.hstack(parts) if self.levels else parts[0]
         return pd.DataFrame(filled, columns=names, copy=False)

@@ -12,6 +12,7 @@ from sklearn.base import clone, is_regressor
 from rpdask.estimators.convergence import error_by_blocks
 from rpdask.execution.batches import split
 from rpdask.execution.executors import active_executor
+from rpdask.files.tables.cells import respell
 from rpdask.files.tables.table import Table, counted, examples
 from rpdask.jobs.fitting import classify, fit_table
 from rpdask.jobs.scores import Score, amount_scores, class_scores
@@ -81,12 +82,12 @@ def score_on(estimator: Any, train: Table, test: Table, in_detail: bool = False)
     assert test.labels is not None
     y, truth = train.labels.to_numpy(), test.labels
     if not is_regressor(estimator):
-        spelling = {label.casefold(): label for label in set(y)}
-        if unknown := sorted({label for label in truth if label.casefold() not in spelling}):
+        truth = respell(truth, sorted(set(y)))
+        if unknown := sorted(set(truth) - set(y)):
             raise ValueError(
-                f"The test rows have classes that training lacks: {examples(unknown)}."
+                f"The test rows have classes that the model was not fitted to: {examples(unknown)}."
+                " Delete those rows, or empty their labels."
             )
-        truth = truth.str.casefold().map(spelling)
     outcome = _try(fit_table(estimator, train), test, truth.to_numpy(), in_detail)
     rows = np.arange(len(test))
     groups = rows if test.groups is None else pd.factorize(test.groups)[0]

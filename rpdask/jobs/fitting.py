@@ -12,7 +12,7 @@ from rpdask.files.predictions import beside_ids
 from rpdask.files.preparation import Preparation
 from rpdask.files.tables import names
 from rpdask.files.tables.alignment import Schema, read_aligned
-from rpdask.files.tables.cells import find_notation
+from rpdask.files.tables.cells import find_notation, respell
 from rpdask.files.tables.labels import clean_labels, join_labels
 from rpdask.files.tables.sources import blaming
 from rpdask.files.tables.table import Format, Table, counted, examples
@@ -57,7 +57,9 @@ def with_amounts(table: Table) -> Table:
 def read_like(path: PathLike, train: Table, options: dict[str, Any], say: Say) -> Table:
     """Read labelled test rows as the training table's columns. `options` are `read_table`'s."""
     form = Format(**{name: options[name] for name in vars(Format()) if name in options})
-    schema = Preparation.learn(train).schema
+    preparation, groups = Preparation.learn(train), options.get("groups")
+    inside = [] if train.groups is None or "labels_file" in options else [str(train.groups.name)]
+    schema = replace(preparation.schema, ids=preparation.schema.ids + inside)
     chunks = list(read_aligned(path, schema, form, say, drop=options.get("drop", ())))
     parts = {
         name: [getattr(x, name) for x in chunks] for name in ("numbers", "words", "ids", "labels")
@@ -65,15 +67,25 @@ def read_like(path: PathLike, train: Table, options: dict[str, Any], say: Say) -
     table = Table(
         **{k: pd.concat(v, ignore_index=True) for k, v in parts.items() if v[0] is not None}
     )
+    table = _in_levels(table, preparation.levels)
     if "labels_file" in options:
-        table = join_labels(table, options["labels_file"], options.get("label"), None)
+        tab, label = options.get("labels_sheet"), options.get("label")
+        table = join_labels(table, options["labels_file"], tab, label, groups)
     with blaming(path):
         if table.labels is None:
             raise ValueError(f"it has no column {schema.label!r} to score the predictions against.")
+        for name in inside:
+            place = names.find_column(name, list(table.ids), "--groups")
+            table = replace(table, groups=table.ids.iloc[:, place])
         table = clean_labels(table)
     for note in table.notes:
         say(note)
     return table
+
+
+def _in_levels(table: Table, levels: dict[str, list[Any]]) -> Table:
+    words = {name: respell(cells, levels[name]) for name, cells in table.words.items()}
+    return replace(table, words=pd.DataFrame(words, table.words.index))
 
 
 def fit_table(estimator: Any, table: Table, say: Say = lambda note: None) -> Any:
@@ -110,10 +122,16 @@ def predict_file(
 ) -> Iterator[pd.DataFrame]:
     """Yield the predictions for a file's rows, in order, a chunk at a time."""
     schema, n_missing, unseen = schema_of(model), 0, set[str]()
-    for table in read_aligned(path, schema, given, say, **options):
+    if hasattr(model, "preparation_"):
+        levels = model.preparation_.levels
+    else:
+        levels = {schema.columns[j]: x for j, x in getattr(model, "levels_", {}).items()}
+    for chunk in read_aligned(path, schema, given, say, **options):
+        table = _in_levels(chunk, levels)
+        for name, cells in table.words.items():
+            unseen.update(f"{name}={x}" for x in set(cells.dropna()) - set(levels[name]))
         if hasattr(model, "preparation_"):
             n_missing += model.preparation_.count_missing(table)
-            unseen |= model.preparation_.unseen_levels(table)
             X = model.preparation_.apply(table)
         else:
             X = table.features.reindex(columns=schema.columns)

@@ -20,6 +20,8 @@ def read_pixels(path: PathLike) -> tuple[Any, Any, float]:
         with Image.open(path) as stored:
             if stored.width * stored.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
+            if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:  # MPO has previews.
+                raise ValueError(f"{path} is a stack of images. Save the one to segment by itself.")
             image = ImageOps.exif_transpose(stored)
     except Image.DecompressionBombError:
         raise ValueError(f"{path} has more than {MOST_PIXELS:,} pixels. Shrink it first.") from None

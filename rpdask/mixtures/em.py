@@ -75,6 +75,15 @@ class Family(NamedTuple):
         totals = np.add.reduceat(counts, self.level_counts.cumsum() - self.level_counts, axis=1)
         return counts / totals.repeat(self.level_counts, axis=1)
 
+    def binds(self, mixture: Mixture) -> bool:
+        """Tell whether a floor holds up some variance."""
+        spreads = mixture.covariances
+        if self.covariance == "diag":
+            return bool((spreads[..., 0] <= self.floors).any())
+        return bool(
+            np.linalg.eigvalsh(spreads / np.sqrt(self.floors * self.floors[:, None])).min() < 1.001
+        )
+
     def widen(self, covariances: Floats) -> Floats:
         """Widen each full covariance along any axis on which it is below the floors."""
         units = np.sqrt(self.floors * self.floors[:, None])

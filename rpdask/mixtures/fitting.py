@@ -41,7 +41,9 @@ class Settings:
 
 def restart(settings: Settings, number: int, n_runs: int, columns: Floats) -> Fit:
     """Run EM from the best of `n_runs` runs of k-means."""
-    start = kmeans_start(columns, settings.family, settings.k, n_runs, settings.seed + number)
+    start = kmeans_start(
+        columns, settings.family, settings.k, n_runs, settings.seed + number, number % 2 == 0
+    )
     return run_em(
         expectation_over(columns), settings.family, start, settings.max_iter, settings.tol
     )

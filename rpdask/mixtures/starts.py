@@ -1,4 +1,4 @@
-"""Where EM starts: the clusters of k-means, with Weka's distances."""
+"""Where EM starts: the clusters of k-means."""
 
 import numpy as np
 from sklearn import config_context
@@ -10,13 +10,21 @@ from rpdask.kernels.scoring import Floats, Integers
 from rpdask.mixtures.em import Family, Mixture
 
 
-def kmeans_start(columns: Floats, family: Family, k: int, n_runs: int, seed: int) -> Mixture:
-    """Start from the best of `n_runs` runs, with numbers over their range and 1 for a mismatch."""
+def kmeans_start(
+    columns: Floats, family: Family, k: int, n_runs: int, seed: int, by_range: bool = True
+) -> Mixture:
+    """Start from the best of `n_runs` runs.
+
+    Weka's distance takes numbers over their range, and 1 for a mismatch of levels. That favours
+    0/1 columns, so other starts take the columns as they come.
+    """
     d, points = len(family.floors), np.nan_to_num(columns.T)
     labels = np.zeros(len(points), np.int64)
     if k > 1:
         ranges = np.maximum(np.ptp(points[:, :d], axis=0), 1e-100)
-        points /= np.concatenate([ranges, np.full(len(columns) - d, np.sqrt(2))])
+        points /= np.concatenate(
+            [ranges if by_range else np.ones(d), np.full(len(columns) - d, np.sqrt(2))]
+        )
         with config_context(assume_finite=True, skip_parameter_validation=True):
             labels = KMeans(k, n_init=n_runs, random_state=seed % 2**32).fit(points).labels_
     return from_labels(columns, family, labels, k)

@@ -51,7 +51,9 @@ class Nearest(Learner):
                 order = _order_for_tree(rows, layout)
                 rows = rows.take(order, axis=1)
                 tally, (ks[block],) = self._assess_by_tree(rows, layout, precedence[block], UNKNOWN)
-                votes[block, order[begin:] - begin] = tally.votes[0, : votes.shape[1]]
+                votes[block, order[begin : layout.scored[-1]] - begin] = tally.votes[
+                    0, : votes.shape[1]
+                ]
                 points[block] = rows[:, :n_train]
         bounds = np.tile(layout.train, (len(keys), 1))
         return votes, {"points": points, "bounds": bounds, "ks": ks, "precedence": precedence}

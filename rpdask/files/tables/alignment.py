@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from rpdask.files.tables import names
-from rpdask.files.tables.cells import tidy_words
-from rpdask.files.tables.reader import looks_like_id, read_table
+from rpdask.files.tables.cells import tidy_levels
+from rpdask.files.tables.reader import looks_like_id, numbers_rows, read_table
 from rpdask.files.tables.sheet import Sheet, as_text
 from rpdask.files.tables.sources import blaming, open_sheet
 from rpdask.files.tables.table import Format, Table, counted, examples
@@ -52,7 +52,7 @@ def read_aligned(
             ids = [names.find_column(id_column, sheet.names, "--id")] if id_column else []
         else:
             known = {places.get(name) for name in schema.ids}
-            ids = [j for j in sorted(others) if j in known or names.is_id_name(sheet.names[j])]
+            ids = [j for j in sorted(others) if j in known or sheet.identifies(sheet.names[j])]
         spoken = [*ids, *(places[name] for name in text), *[label] * (label is not None)]
         chunk = None
         for i, chunk in enumerate(sheet.chunks(spoken)):  # type: ignore[arg-type]
@@ -63,12 +63,14 @@ def read_aligned(
             cells, index = chunk.reset_index(drop=True), pd.RangeIndex(len(chunk))
             yield Table(
                 pd.DataFrame(chunk_numbers, columns=numeric, copy=False),
-                pd.DataFrame({name: tidy_words(cells[places[name]])[0] for name in text}, index),
+                pd.DataFrame({name: tidy_levels(cells[places[name]]) for name in text}, index),
                 pd.DataFrame({sheet.names[j]: as_text(cells[j]) for j in ids}, index),
                 None if label is None else cells[label].rename(schema.label),
             )
         if chunk is None:
             raise ValueError("it has a header, but no rows.")
+        if sheet.n_empty_rows:
+            say(f"Skipped {counted(sheet.n_empty_rows, 'empty row')} between the others.")
 
 
 def _place_columns(
@@ -82,23 +84,42 @@ def _place_columns(
         found = zip(others, names.match(others, sheet.names), strict=True)
         return {name: j for name, j in found if j is not None} | places
 
-    everything = list(range(len(sheet.names)))
-    not_ids = [j for j in everything if not names.is_id_name(sheet.names[j])]
-    not_label = [j for j in not_ids if sheet.names[j].casefold() not in names.LABEL_NAMES]
-    used = set(features)
+    everything = tuple(range(len(sheet.names)))
+    not_ids = tuple(j for j in everything if not sheet.identifies(sheet.names[j]))
+    not_label = tuple(j for j in not_ids if sheet.names[j].casefold() not in names.LABEL_NAMES)
+    used, readings = set(features), {}
     for present in not_ids, everything, not_label:
-        for expected in (
-            schema.columns,
-            [name for name in schema.columns if name != schema.label],
-            [name for name in schema.columns if name in used],
+        for wanted in (
+            set(schema.columns),
+            {*schema.columns} - {schema.label},
+            {*used, schema.label},
+            used,
         ):
+            expected = [name for name in schema.columns if name in wanted]
             if len(expected) == len(present):
-                say("Columns are matched by position, since one of the files has no header.")
-                return dict(zip(expected, present, strict=True))
-    raise ValueError(
-        f"it has {counted(len(sheet.names), 'column')}, and the model has "
-        f"{counted(len(features), 'feature')}. With no names to go by, they must be in the "
-        "training file's order."
+                places = dict(zip(expected, present, strict=True))
+                readings[tuple(places[name] for name in features)] = places
+        if readings:
+            break
+    fitting = list(readings.values())
+    if len(fitting) > 1 and (first := next(sheet.chunks(()), None)) is not None:
+        fitting = [places for places in fitting if _is_plausible(places, schema, sheet, first)]
+    if len(fitting) != 1:
+        raise ValueError(
+            f"it has {counted(len(sheet.names), 'column')}, and the model has "
+            f"{counted(len(features), 'feature')}, so it is unclear which is which. Use the "
+            "training file's header, or keep only the features, in its order."
+        )
+    say("Columns are matched by position, since one of the files has no header.")
+    return fitting[0]
+
+
+def _is_plausible(places: dict[str, int], schema: Schema, sheet: Sheet, rows: pd.DataFrame) -> bool:
+    """Tell whether the columns taken for numbers hold no text, and those for IDs could be IDs."""
+    ids = (rows[places[name]] for name in schema.ids if name in places)
+    numeric = (rows[places[name]] for name in schema.numeric)
+    return all(sheet.holds_text(x) or numbers_rows(x, True) for x in ids) and not any(
+        sheet.holds_text(x) or numbers_rows(x, False) for x in numeric
     )
 
 
@@ -116,7 +137,11 @@ def _by_name(
             raise ValueError(
                 f"it has {len(places):,} of the model's {counted(len(features), 'feature')}. It "
                 f"lacks {examples(absent)}{f', and has instead {examples(extra)}' * bool(extra)}. "
-                + ("--fill-absent treats them as missing." if fillable else "Is it the right file?")
+                + (
+                    "--fill-absent treats them as missing."
+                    if fillable
+                    else "If each of its columns is a sample, give --genes-in-rows."
+                )
             )
         say(f"Treating {counted(len(absent), 'absent feature')} as missing: {examples(absent)}.")
     # Columns that share a name can be told apart only by their order.

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,12 +83,31 @@ def find_notation(columns: Iterable[Iterable[str]], separator: str) -> Notation:
     return Notation(".", certain=False)
 
 
-def tidy_words(cells: "pd.Series[Any]") -> tuple["pd.Series[Any]", list[str]]:
-    """Trim labels or levels, and merge spellings that differ in case. Also list those merged."""
+def label_key(label: str) -> str:
+    """Forget case, outer spaces, and the ".0" that pandas adds to whole numbers."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.strip().casefold())
+
+
+def tidy_labels(cells: "pd.Series[Any]") -> tuple["pd.Series[Any]", list[str]]:
+    """Give each class its commonest spelling. Also list the spellings that were merged."""
     spellings: dict[str, list[str]] = {}
     for spelling, _ in sorted(cells.value_counts().items(), key=lambda pair: (-pair[1], pair[0])):
         if spelling.strip() not in MISSING:
-            spellings.setdefault(spelling.strip().casefold(), []).append(spelling)
+            spellings.setdefault(label_key(spelling), []).append(spelling)
     usual = {each: forms[0].strip() for forms in spellings.values() for each in forms}
     merged = [" = ".join(map(repr, forms)) for forms in spellings.values() if len(forms) > 1]
     return cells.map(usual).astype(object), merged
+
+
+def tidy_levels(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Trim a text feature. Case matters here, as in the genotypes AA, Aa and aa."""
+    levels = cells.str.strip()
+    return levels.mask(levels.isin(MISSING)).astype(object)
+
+
+def respell(cells: "pd.Series[Any]", levels: Sequence[Any]) -> "pd.Series[Any]":
+    """Turn text into a model's levels: exactly, or else the only one that it could mean."""
+    exact, keys = {str(x): x for x in levels}, Counter(label_key(str(x)) for x in levels)
+    near = {label_key(text): x for text, x in exact.items() if keys[label_key(text)] == 1}
+    known = {x: exact.get(x, near.get(label_key(x), x)) for x in cells.dropna().unique()}
+    return cells.map(known).astype(object)

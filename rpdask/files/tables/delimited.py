@@ -69,14 +69,17 @@ class Delimited(Sheet):
     def _rows(self) -> Iterator[tuple[int, str]]:
         """Yield each data row's line number and text, with just as many cells as columns."""
         separator, width = self.separator, len(self.names)
-        blank = re.compile(rf'[\s"{re.escape(separator)}]*')
+        # GEO ends its tables with a marker.
+        blank, n_empty = re.compile(rf'(!\w+_table_end)?[\s"{re.escape(separator)}]*'), 0
         with self._open() as file:
             lines = islice(
                 enumerate(_lines(file), 1), self._skipped + self._layout.lines_before, None
             )
             for number, line in lines:
                 if blank.fullmatch(line):
+                    n_empty += separator in line.strip("\n ")
                     continue
+                self.n_empty_rows = n_empty
                 bare = _QUOTED.sub("q", line) if '"' in line else line
                 n_cells = len(bare.split()) if separator == " " else bare.count(separator) + 1
                 if n_cells != width or '"' in bare:
@@ -93,12 +96,14 @@ class Delimited(Sheet):
         if len(cells) < width:
             raise ValueError(
                 f"line {number} has {counted(len(cells), 'cell')} of {width}: it ends before "
-                f"column {len(cells) + 1} ({self.names[len(cells)]!r}). Complete or delete it."
+                f"column {len(cells) + 1} ({self.names[len(cells)]!r}). Complete or delete it"
+                + "; if the table starts further down, give --skip-rows" * (number < 100)
+                + "."
             )
         if any(map(str.strip, cells[width:])):
             raise ValueError(
                 f"line {number} has {len(cells)} cells, and goes on past the last column, {width} "
-                f"({self.names[-1]!r}). Put quotes around a cell that holds the separator."
+                f"({self.names[-1]!r}). Clear the stray cell, or quote one that holds a separator."
             )
         text = io.StringIO()
         csv.writer(text, delimiter=self.separator, quoting=csv.QUOTE_ALL).writerow(cells[:width])

@@ -1,13 +1,14 @@
 """Bring in labels from a second file, and tidy them."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rpdask.files.tables import names
-from rpdask.files.tables.cells import tidy_words
+from rpdask.files.tables.cells import is_word, tidy_labels
 from rpdask.files.tables.sources import blaming, open_sheet
 from rpdask.files.tables.table import Format, Table, counted, examples
 from rpdask.files.writing import PathLike
@@ -17,7 +18,7 @@ def clean_labels(table: Table, required: bool = True) -> Table:
     """Merge spellings, and leave out rows that have no label."""
     if table.labels is None:
         return table
-    labels, merged = tidy_words(table.labels)
+    labels, merged = tidy_labels(table.labels)
     notes = [*table.notes, *(f"One class: {spellings}." for spellings in merged)]
     table, known = replace(table, labels=labels, notes=notes), labels.notna().to_numpy()
     if not known.any():
@@ -26,7 +27,7 @@ def clean_labels(table: Table, required: bool = True) -> Table:
         notes.append(f"Left out {counted(int((~known).sum()), 'row')} with no label.")
         table = table.take(known)
     if table.groups is not None:
-        groups, _ = tidy_words(table.groups)
+        groups, _ = tidy_labels(table.groups)
         if groups.isna().any():
             raise ValueError(
                 f"{groups.name!r} has no group in {counted(groups.isna().sum(), 'row')}."
@@ -35,20 +36,22 @@ def clean_labels(table: Table, required: bool = True) -> Table:
     return table
 
 
-def join_labels(table: Table, path: PathLike, label: str | None, groups: str | None) -> Table:
+def join_labels(
+    table: Table, path: PathLike, tab: str | None, label: str | None, groups: str | None
+) -> Table:
     """Join on sample ID, and list the samples that only one file has."""
     with blaming(path):
         if table.ids.shape[1] == 0:
             raise ValueError(
                 "the data have no ID column to join these labels on. Name it with --id."
             )
-        cells = _read_all(path, None, [name for name in (label, groups) if name])
+        cells = _read_all(path, tab, None, [name for name in (label, groups) if name])
         key, samples, places = _best_join(table.ids, cells)
         # What looked like a header may be a sample and its class.
         if 0 in names.match(samples, [key]) or (
             not label and cells.columns[-1] in set(cells.iloc[:, -1])
         ):
-            cells = _read_all(path, False, [])
+            cells = _read_all(path, tab, False, [])
             key, samples, places = _best_join(table.ids, cells)
         theirs = cells[key].str.strip()
         found = places >= 0
@@ -67,7 +70,7 @@ def join_labels(table: Table, path: PathLike, label: str | None, groups: str | N
 
         labels = column(label or _usual_label(cells, key), "--label")
         grouping = None if groups is None else column(groups, "--groups")
-    notes = list(table.notes)
+    notes = [*table.notes, f"Joined {path} on its column {key or 1!r}."]
     if absent := [sample for sample, there in zip(samples, found, strict=True) if not there]:
         notes.append(
             f"Left out {counted(len(absent), 'sample')} not in {path}: {examples(absent, 20)}."
@@ -79,8 +82,10 @@ def join_labels(table: Table, path: PathLike, label: str | None, groups: str | N
     return replace(table.take(found), labels=labels, groups=grouping, notes=notes)
 
 
-def _read_all(path: PathLike, header: bool | None, hints: list[str]) -> pd.DataFrame:
-    sheet = open_sheet(path, Format(decimal=".", header=header), hints)
+def _read_all(
+    path: PathLike, tab: str | None, header: bool | None, hints: list[str]
+) -> pd.DataFrame:
+    sheet = open_sheet(path, Format(decimal=".", header=header, sheet=tab), hints)
     chunks = list(sheet.chunks(range(len(sheet.names))))
     if not chunks:
         raise ValueError("it has a header, but no rows.")
@@ -88,16 +93,24 @@ def _read_all(path: PathLike, header: bool | None, hints: list[str]) -> pd.DataF
 
 
 def _best_join(ids: pd.DataFrame, cells: pd.DataFrame) -> tuple[str, list[str], Any]:
-    """Find the pair of columns that match best. Row numbers are a last resort."""
+    """Find the pair of ID columns that match best. Unnamed row numbers are a last resort."""
+    keys = [
+        key
+        for j, key in enumerate(cells)
+        if j == 0
+        or key in ids
+        or names.is_id_name(key)
+        or any(map(is_word, cells[key].str.strip()))
+    ]
     joins = []
-    for ours in ids:
-        samples = ids[ours].str.strip().tolist()
-        for key in cells:
-            theirs = cells[key].str.strip().tolist()
-            places = np.array([-1 if j is None else j for j in names.match(samples, theirs)])
-            n_matched = len(set(places.tolist()) - {-1})
-            counting = theirs in ([str(j + k) for j in range(len(theirs))] for k in (0, 1))
-            joins.append(((n_matched > 0 and not counting, n_matched), key, samples, places))
+    for ours, key in product(ids, keys):
+        samples, theirs = ids[ours].str.strip().tolist(), cells[key].str.strip().tolist()
+        places = np.array([-1 if j is None else j for j in names.match(samples, theirs)])
+        n_matched = len(set(places.tolist()) - {-1})
+        counting = any(
+            not name and x[0].isdecimal() for name, x in ((ours, samples), (key, theirs))
+        )
+        joins.append(((n_matched > 0 and not counting, n_matched), key, samples, places))
     return max(joins, key=lambda join: join[0])[1:]
 
 

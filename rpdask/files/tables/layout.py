@@ -7,8 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rpdask.files.tables.cells import is_number, is_word
-from rpdask.files.tables.names import LABEL_NAMES, loose
+import numpy as np
+import pandas as pd
+
+from rpdask.files.tables.cells import Notation, is_number, is_word
+from rpdask.files.tables.names import LABEL_NAMES, is_id_name, loose
 from rpdask.files.tables.table import Format
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -90,7 +93,7 @@ def find_layout(records: list[Record], given: Format, hints: Collection[str]) ->
         # R's write.table names every column but the first, which holds the row names.
         starts = [row[0] for row in rows]
         one_short = _filled(top) == filled - 1 and len(top) < width
-        if one_short and filled > 2 and len(set(starts)) == len(starts):
+        if one_short and (filled > 2 or is_word(starts[0])) and len(set(starts)) == len(starts):
             top = ["", *top]
         elif _filled(top) < filled and len(top) < width:
             raise ValueError(
@@ -120,18 +123,25 @@ def _is_wordy(cells: list[str], numeric: list[int]) -> bool:
 def _has_hint(cells: list[str], hints: Collection[str]) -> bool:
     some = cells if len(cells) <= 2 * _EDGE else cells[:_EDGE] + cells[-_EDGE:]
     known = [cell for cell in some if cell and loose(cell) in hints]
-    return any(map(is_word, known)) or len(set(known)) > max(len(some) / 2, 1)
+    return any(map(is_word, known)) or len(set(known)) >= max(len(some) / 2, 2)
 
 
 def _is_title(
     records: list[Record], i: int, filled: int, numeric: list[int], hints: Collection[str]
 ) -> bool:
     cells, following = records[i].cells, records[i + 1].cells
+    if cells[0].startswith("!"):  # GEO's notes, some of which are as wide as the table.
+        return True
     if is_number(next(filter(None, cells))) and _filled(cells) > 1:
         return False
     above_header = _filled(following) >= filled - 1 and _is_wordy(following, numeric)
     if above_header and _has_hint(following, hints) and _filled(following) <= max(filled, 1) + 1:
         return True
+    if len(cells) == 1 and filled == len(following) == 2 and is_word(following[0]):
+        # R's write.table gives a single column a header of one name.
+        return (
+            above_header or is_id_name(following[0]) or _has_hint(following, {*hints, *LABEL_NAMES})
+        )
     if _filled(cells) < min(filled, max(filled - 1, 2)):
         # Just above the data, a row with half the names is a faulty header, not a title.
         is_data = _filled(following) == filled and not _is_wordy(following, numeric)
@@ -148,5 +158,26 @@ def _is_header(
         return True
     if not cells[0] and all(row.cells[0] for row in rest) and len(rest) > 1:
         return True
+    if _is_axis(cells, numeric, rest):
+        return True
     numbers = [cell for cell in cells if re.fullmatch(r"\d+", cell)]  # As pandas names columns.
     return len(numbers) >= max(width - 2, 3) and numbers == list(map(str, range(len(numbers))))
+
+
+def _is_axis(cells: list[str], numeric: list[int], rest: list[Record]) -> bool:
+    """Tell whether a row of numbers names the columns, as wavelengths do."""
+    rows = [cells, *(record.cells for record in rest)]
+    picked = pd.DataFrame(
+        [[row[j] for j in numeric] for row in rows if len(row) == len(cells) > numeric[-1]]
+    )
+    if len(picked) < 2 or len(numeric) < 4:
+        return False
+    values = Notation(certain=False).parse(
+        pd.Series(picked.to_numpy().ravel()).str.replace(",", ".")
+    )[0]
+    top, *below = values.reshape(picked.shape)
+    steps = np.diff(top[np.isfinite(top)])
+    ordered = len(steps) >= 3 and ((steps > 0).all() or (steps < 0).all())
+    regular = ordered and (len(steps) >= 9 or np.allclose(steps, steps[0]))
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    return bool(regular and np.mean((top < 2 * low - high) | (top > 2 * high - low)) > 0.5)

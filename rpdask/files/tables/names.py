@@ -8,8 +8,9 @@ from rpdask.files.tables.table import examples
 
 LABEL_NAMES = ("label", "class", "target")
 _ID_NAME = re.compile(
-    r"(?i:|id|id_ref|index|sample|samples|row\.?names|unnamed: 0(\.\d+)?|__index_level_\d+__"
-    r"|.*[ _.-]id|(sample|patient|subject|row)id)|.*[a-z]I[Dd]"
+    r"(?i:|id|id_ref|index|samples|row\.?names|unnamed: 0(\.\d+)?|__index_level_\d+__"
+    r"|.*[ _.-]id|no\.|#"
+    r"|(sample|patient|subject|animal|mouse|row)[ _.-]?(|id|no\.?|nr\.?|number|name))|.*[a-z]I[Dd]"
 )
 _NUMBERED = re.compile(r"column \d+")
 _REPEATED = re.compile(r".* \(copy \d+\)")
@@ -17,7 +18,7 @@ _REPEATED = re.compile(r".* \(copy \d+\)")
 
 def loose(name: str) -> str:
     """Forget case and punctuation, and the X that R puts before a digit."""
-    return re.sub(r"\W", ".", re.sub(r"^X(?=\d)", "", name.strip())).casefold()
+    return re.sub(r"[\W_]", ".", re.sub(r"^X(?=\d)", "", name.strip())).casefold()
 
 
 def is_id_name(name: str) -> bool:
@@ -60,8 +61,14 @@ def match(wanted: Sequence[str], present: Sequence[str]) -> list[int | None]:
         free = [(loose(name), j) for j, name in enumerate(present) if j not in taken]
         counts, found = Counter([*lost.values(), *(key for key, _ in free)]), dict(free)
         for i, key in lost.items():
-            places[i] = found.get(key) if counts[key] == 2 else None
+            if key in found and counts[key] == 2 and not _opposite(wanted[i], present[found[key]]):
+                places[i] = found[key]
     return places
+
+
+def _opposite(one: str, other: str) -> bool:
+    """Tell names such as CD4+ and CD4- apart."""
+    return any({a, b} == {"+", "-"} for a, b in zip(one[::-1], other[::-1], strict=False))
 
 
 def find_column(wanted: str, names: Sequence[str], option: str) -> int:

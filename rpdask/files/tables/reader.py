@@ -10,15 +10,16 @@ import pandas as pd
 
 from rpdask.execution.limits import check_memory
 from rpdask.files.tables import names
-from rpdask.files.tables.cells import tidy_words
+from rpdask.files.tables.cells import tidy_levels
 from rpdask.files.tables.labels import clean_labels, join_labels
 from rpdask.files.tables.sheet import Sheet, as_text
 from rpdask.files.tables.sources import blaming, open_sheet
 from rpdask.files.tables.table import Format, Table, counted, examples
 from rpdask.files.writing import PathLike
 
+_ID_COLUMNS = 5  # Serial numbers are looked for this far from either end.
 _COPIES_IN_A_FIT = 4  # As read, filled, scaled, and in float32.
-_QUANTITY = re.compile(r"[^\w\s]?\s*-?[\d.,]+\s*(?:[%$€£]|[^\W\d_]{1,4}(?:/\w+)?)?")
+_QUANTITY = re.compile(r"[^\w\s]?\s*-?[\d.,]+(?:[eE][-+]?\d+)?\s*(?:[^\W\d_]|[%$€£°/])*")
 
 
 def read_table(
@@ -26,6 +27,7 @@ def read_table(
     label: str | None = None,
     *,
     labels_file: PathLike | None = None,
+    labels_sheet: str | None = None,
     id_column: str | bool | None = None,
     groups: str | None = None,
     drop: Sequence[str] = (),
@@ -46,6 +48,8 @@ def read_table(
         column of an ARFF file or of a file with no header.
     labels_file : path, optional
         A second table, with sample IDs, that holds `label` and `groups`.
+    labels_sheet : str, optional
+        Its worksheet.
     id_column : str or False, optional
         The column that identifies rows. None looks for one, and False says that none does.
     groups : str, optional
@@ -72,6 +76,7 @@ def read_table(
     wanted = {"--label": label if inside else None, "--groups": groups if inside else None}
     with blaming(path):
         hints = [name for name in (*wanted.values(), id_column, *drop) if isinstance(name, str)]
+        hints += names.LABEL_NAMES if label is None and labelled and inside else ()
         sheet = open_sheet(
             path, given, filter(lambda name: not name.lstrip("-").isdecimal(), hints)
         )
@@ -84,7 +89,7 @@ def read_table(
         table = _assign_roles(sheet, wanted, id_column, drop, encode, all_text)
         table = transpose(table) if given.genes_in_rows else table
     if labels_file is not None:
-        table = join_labels(table, labels_file, label, groups)
+        table = join_labels(table, labels_file, labels_sheet, label, groups)
     with blaming(labels_file or path):
         table = clean_labels(table, required=labelled)
     return replace(table, notes=[_summary(path, sheet, table), *table.notes])
@@ -130,7 +135,7 @@ def _assign_roles(
         {names.find_column(id_column, sheet.names, "--id")} if isinstance(id_column, str) else set()
     )
     if id_column is not False:
-        ids |= {j for j, name in enumerate(sheet.names) if names.is_id_name(name)} - taken
+        ids |= {j for j, name in enumerate(sheet.names) if sheet.identifies(name)} - taken
     if all_text:
         words |= {j for j, name in enumerate(sheet.names) if name in sheet.nominal} - taken - ids
 
@@ -142,8 +147,9 @@ def _assign_roles(
     dtypes = first.dtypes.tolist()
     text = [j for j in rest if dtypes[j].kind not in "biuf" and sheet.holds_text(first[j])]
     if id_column is not False:
-        if rest and dtypes[rest[0]].kind in "iuf" and _counts_rows(first[rest[0]]):
-            ids.add(rest[0])
+        ids.update(
+            j for j in rest[:_ID_COLUMNS] + rest[-_ID_COLUMNS:] if numbers_rows(first[j], j == 0)
+        )
         if id_column is None:
             ids.update([j for j in text if looks_like_id(first[j])][:1])
     text = [j for j in text if j not in ids]
@@ -151,7 +157,8 @@ def _assign_roles(
         quoted = [f"{sheet.names[j]!r} (such as {_a_word(first[j])})" for j in text[:8]]
         raise ValueError(
             f"{counted(len(text), 'column')} of text cannot be used as numbers: {', '.join(quoted)}"
-            ". For each, give --drop COLUMN to leave it out, or --encode COLUMN to use its levels."
+            ". For each, give --drop COLUMN to leave it out, --encode COLUMN to use its levels, or "
+            "--id COLUMN if it names the rows."
         )
     words.update(text)
     numeric = [j for j in rest if j not in ids and j not in words]
@@ -185,11 +192,16 @@ def _assign_roles(
 def _levels(sheet: Sheet, cells: "pd.Series[Any]") -> "pd.Series[Any]":
     if cells.name in sheet.nominal:  # The file lists them, the unused ones too.
         return cells.where(cells != "").astype(pd.CategoricalDtype(sheet.nominal[str(cells.name)]))
-    return tidy_words(cells)[0]
+    return tidy_levels(cells)
 
 
-def _counts_rows(cells: "pd.Series[Any]") -> bool:
-    return len(cells) >= 10 and bool((np.diff(cells.to_numpy(np.float64)) == 1).all())
+def numbers_rows(cells: "pd.Series[Any]", leading: bool) -> bool:
+    """Tell whether a column holds serial numbers, which on sorted rows give the class away."""
+    if cells.dtype.kind not in "iuf" or len(cells) < 10:
+        return False
+    values = cells.to_numpy(np.float64)
+    rising = (np.diff(values) > 0).all() and (values == values.round()).all()
+    return bool(rising or (leading and (np.diff(np.sort(values)) == 1).all()))
 
 
 def looks_like_id(cells: "pd.Series[Any]") -> bool:

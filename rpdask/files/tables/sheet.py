@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rpdask.files.tables.cells import Notation
+from rpdask.files.tables.names import is_id_name
 from rpdask.files.tables.table import examples
 
 MOST_COLUMNS = 2_000_000
@@ -21,6 +22,8 @@ class Sheet(ABC):
     notes: list[str]
     notation = Notation()
     row_noun = "row"
+    n_empty_rows = 0  # Of separators only, between rows of data. It is known once they are read.
+    index: Collection[str] = ()  # Columns that the file itself declares to identify rows.
     nominal: Mapping[str, Sequence[str]] = {}  # The levels that the file itself declares.
 
     @abstractmethod
@@ -51,6 +54,10 @@ class Sheet(ABC):
                 "a finite number. Correct it, or empty it to mark it as missing."
             )
         return values
+
+    def identifies(self, name: str) -> bool:
+        """Tell, from its name alone, whether a column identifies rows."""
+        return is_id_name(name) or name in self.index
 
     def holds_text(self, cells: "pd.Series[Any]") -> bool:
         """Tell whether a column has more words than numbers."""

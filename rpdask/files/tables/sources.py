@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -97,7 +98,10 @@ def _workbook(path: Path, given: Format, hints: Collection[str]) -> Sheet:
         if given.sheet is None:
             tabs = [tab for tab in tabs if read(tab).height] if tabs[1:] else tabs
             if len(tabs) != 1:
-                raise ValueError(f"choose a worksheet with --sheet: {examples(book.sheet_names)}.")
+                raise ValueError(
+                    f"choose a worksheet with --sheet, or for labels --labels-sheet: "
+                    f"{examples(book.sheet_names)}."
+                )
         elif given.sheet not in tabs:
             raise ValueError(f"it has no worksheet {given.sheet!r}, only {examples(tabs)}.")
         tab = read(given.sheet or tabs[0])
@@ -133,18 +137,25 @@ class _Parquet(_Typed):
         self._file = ParquetFile(path, buffer_size=2**16, pre_buffer=False)
         self.names = names.keep_apart([name.strip() for name in self._file.schema_arrow.names])
         self.n_rows, self.notes = self._file.metadata.num_rows, []
+        schema = self._file.schema_arrow
+        self.index = (schema.pandas_metadata or {}).get("index_columns", ())
+        self._nested = {
+            field.name: "(a list or record)" for field in schema if field.type.num_fields
+        }
 
     def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
         size = max(_CELLS_PER_CHUNK // len(self.names), 500)
         batches = self._file.iter_batches(size, use_threads=False)
-        return self._numbered((batch.to_pandas(ignore_metadata=True) for batch in batches), as_text)
+        return self._numbered(
+            (x.to_pandas(ignore_metadata=True).assign(**self._nested) for x in batches), as_text
+        )
 
 
 class _Arff(_Typed):
     def __init__(self, text: _Text) -> None:
         with text.open() as file:
             try:
-                content = arff.load(file)
+                content = arff.load(map(_plainer_types, file))
             except (arff.ArffException, IndexError) as error:
                 raise ValueError(f"it is not valid ARFF: {error}") from None
         kinds = dict(content["attributes"])
@@ -154,3 +165,11 @@ class _Arff(_Typed):
 
     def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
         return self._numbered([self._frame] * (len(self._frame) > 0), as_text)
+
+
+def _plainer_types(line: str) -> str:
+    """Have integers read as reals, which keeps any fraction, and dates as text."""
+    declared = re.match(r"(?i)(\s*@attribute\s.*?\s)(integer|date(?:\s+\S.*)?)\s*$", line)
+    if declared is None or "{" in line:
+        return line
+    return declared[1] + ("real" if declared[2].lower() == "integer" else "string")

@@ -15,7 +15,17 @@ from rpdask.jobs.studies.ingredients import Data, Method, file_data, method, mod
 MOST_RUNS = 1_000_000
 _SIZES = {"n_train": None, "n_test": 1000, "repeats": 100}
 _MODEL_KEYS = ("model", "n_features", "prior")
-_FILE_KEYS = ("file", "label", "labels_file", "id_column", "drop", "genes_in_rows", "sheet", "fill")
+_FILE_KEYS = (
+    "file",
+    "label",
+    "labels_file",
+    "labels_sheet",
+    "id_column",
+    "drop",
+    "genes_in_rows",
+    "sheet",
+    "fill",
+)
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,9 @@ def _check(
         if "model" not in entry and "file" not in entry:
             raise ValueError("it needs a model (1 to 4) or a file.")
         data = model_data(**entry) if "model" in entry else file_data(**entry)
+        for each in methods:
+            with _under(f"method {each.name!r}"):
+                each.check_against(data)
         return _cells(data, **sizes)
 
     methods = _entries(given, "methods", lambda entry: method(**entry))

@@ -14,8 +14,9 @@ from sklearn.utils import all_estimators
 from rpdask.datasets import make_paper_model
 from rpdask.estimators.auto import AutoRPEnsembleClassifier
 from rpdask.estimators.classifier import RPEnsembleClassifier
+from rpdask.estimators.decision import check_stakes
 from rpdask.estimators.discriminant import DiscriminantAnalysis
-from rpdask.estimators.running import digest
+from rpdask.estimators.running import describe, digest
 from rpdask.estimators.settings import MOST_BLOCKS, check_flag
 from rpdask.execution.limits import check_count
 from rpdask.files.tables.reader import read_table
@@ -25,6 +26,7 @@ _OURS = {
     kind.__name__: kind
     for kind in (RPEnsembleClassifier, AutoRPEnsembleClassifier, DiscriminantAnalysis)
 }
+OPAQUE = "<object>"  # Marks a setting whose text does not tell what it does.
 _THE_STUDYS_OWN = ("random_state", "n_jobs", "checkpoint", "progress")
 _MOST_SIMULATED_CELLS = 10**9
 
@@ -103,6 +105,14 @@ class Method:
     estimator: Any
     scaled: bool
 
+    def check_against(self, data: Data) -> None:
+        """Refuse priors or costs that do not fit the data's classes."""
+        if type(self.estimator) in _OURS.values():
+            check_stakes(
+                self.estimator,
+                *np.unique([1, 2] if data.y is None else data.y, return_inverse=True),
+            )
+
     def build(self, seed: int) -> Any:
         """Give a new, seeded classifier."""
         estimator = clone(self.estimator)
@@ -122,7 +132,7 @@ def method(
             f"estimator must be one of {list(_OURS)} or a scikit-learn classifier, "
             f"not {estimator!r}."
         )
-    identity, built = json.dumps([short, settings], sort_keys=True, default=repr), kind()
+    identity, built = json.dumps([short, settings], sort_keys=True, default=_spell_out), kind()
     own = built.get_params()
     scaled = "standardize" not in own and check_flag(
         "standardize", settings.pop("standardize", False)
@@ -137,6 +147,14 @@ def method(
     built.set_params(**settings)
     _rehearse(built)
     return Method(str(name or short), identity, built, scaled)
+
+
+def _spell_out(setting: Any) -> Any:
+    if hasattr(setting, "get_params"):
+        return [type(setting).__qualname__, setting.get_params(deep=False)]
+    if isinstance(setting, np.ndarray | np.generic | range):
+        return np.asarray(setting).tolist()
+    return OPAQUE + describe(setting)
 
 
 def _rehearse(estimator: Any) -> None:

@@ -21,6 +21,7 @@ from rpdask.execution.journal import Journal, Record
 from rpdask.execution.progress import progress_bar
 from rpdask.files.writing import PathLike, check_output
 from rpdask.jobs.studies.definition import Study, read_study
+from rpdask.jobs.studies.ingredients import OPAQUE
 from rpdask.jobs.studies.tables import OUTPUTS, write_results
 
 _RUNS_PER_WORKER = 200  # In one graph. Graphs follow one another, so the driver's memory is flat.
@@ -35,6 +36,10 @@ class _Run(NamedTuple):
     repeat: int
     split_seed: int
     key: str
+
+    @property
+    def method_seed(self) -> int:
+        return int(self.key[:8], 16)
 
 
 def run_study(
@@ -72,6 +77,11 @@ def run_study(
     )
     executor, journal, fresh = active_executor(check_n_jobs(n_jobs)), None, list[Record]()
     if output is not None:
+        if opaque := [method.name for method in checked.methods if OPAQUE in method.identity]:
+            raise ValueError(
+                f"methods: {opaque[0]!r} has a function as a setting, and a change to that could "
+                "not be noticed in stored results. Run this study without an output folder."
+            )
         Path(output).mkdir(parents=True, exist_ok=True)
         journal = Journal(Path(output, "runs.jsonl"), "study")
         for name in OUTPUTS:
@@ -91,8 +101,11 @@ def run_study(
             (journal.add if journal else fresh.append)(record)
             advance(1)
 
+        def lost(batch: range, cause: str) -> None:
+            receive(batch, _record(checked, window[batch.start], None, None, cause))
+
         while window := list(islice(pending, _RUNS_PER_WORKER * executor.n_workers)):
-            executor.stream(run_one, (checked, window), split(len(window), 1), receive)
+            executor.stream(run_one, (checked, window), split(len(window), 1), receive, lost)
 
     found = {
         x["key"]: [x[name] for name in (*_FINDINGS, *_VERSIONS)]
@@ -115,19 +128,31 @@ def run_one(shared: tuple[Study, list[_Run]], batch: range) -> Record:
     """Fit and score one method on one split. A failure is a result too."""
     study, run = shared[0], shared[1][batch.start]
     cell, method = study.cells[run.cell], study.methods[run.method]
-    method_seed, error, failure = int(run.key[:8], 16), None, ""
+    error, failure = None, ""
     X, y, X_test, y_test = cell.data.split(cell.n_train, cell.n_test, run.split_seed)
     start = time.perf_counter()
     try:
-        error = float(np.mean(method.build(method_seed).fit(X, y).predict(X_test) != y_test))
+        error = float(np.mean(method.build(run.method_seed).fit(X, y).predict(X_test) != y_test))
     except CancelledError:
         raise
     except Exception as cause:
         failure = f"{type(cause).__name__}: {cause}"
-    seconds = round(time.perf_counter() - start, 4)
-    values = *_labels(study, run), error, cell.n_test, seconds, failure, run.split_seed, method_seed
-    named = dict(zip((*_LABELS, *_FINDINGS), values, strict=True))
-    return {"key": run.key, **named, "settings": method.identity, **_VERSIONS}
+    return _record(study, run, error, round(time.perf_counter() - start, 4), failure)
+
+
+def _record(
+    study: Study, run: _Run, error: float | None, seconds: float | None, failure: str
+) -> Record:
+    findings = (
+        error,
+        study.cells[run.cell].n_test,
+        seconds,
+        failure,
+        run.split_seed,
+        run.method_seed,
+    )
+    named = dict(zip((*_LABELS, *_FINDINGS), (*_labels(study, run), *findings), strict=True))
+    return {"key": run.key, **named, "settings": study.methods[run.method].identity, **_VERSIONS}
 
 
 def _runs(study: Study) -> Iterator[_Run]:
