@@ -110,17 +110,22 @@ def _launcher(kind: str, options: dict[str, Any]) -> Launcher:
     return _LAUNCHERS[kind](**options)
 
 
+def _release_config() -> None:
+    """Dask leaves its config demanding a client if one fails, or is closed inside its block."""
+    if dask.config.get("scheduler", None) == "dask.distributed":
+        dask.config.set(scheduler=None)
+
+
 def _join(where: str, timeout: float = 30, **options: Any) -> Client:
     if unknown := set(options) - {"security", "wait_for"}:
         raise ValueError(f"A cluster that is already running takes no option {unknown.pop()!r}.")
     if "://" not in where and not Path(where).exists():  # Dask would wait for it without end.
         raise ClusterError(f"There is no scheduler file {where}. Has the scheduler started?")
     contact = {"address" if "://" in where else "scheduler_file": where}
-    scheduler = dask.config.get("scheduler", None)
     try:
         client = Client(**contact, timeout=timeout, security=options.get("security"))
     except (OSError, TypeError) as error:
-        dask.config.set(scheduler=scheduler)  # A client claims this before it has connected.
+        _release_config()
         raise ClusterError(
             f"Cannot join {where}: {error}\nCheck that the scheduler runs and, for TLS, that "
             "Dask's config names your certificate."
@@ -167,6 +172,7 @@ def _start(
             )
         except RuntimeError as error:
             raise ClusterError(f"{error}\nCheck the options host, interface and port.") from None
+        stack.callback(_release_config)
         stack.callback(cluster.close)
         scheduler = cluster.scheduler
         supervisor = Supervisor(
