@@ -60,7 +60,7 @@ def measure(base, n, p, n_new):
     X, y, X_new, rng = X[:n], y[:n], X[n:], np.random.default_rng(0)
     estimate, repeats = (
         "training" if base == "LDA" else "loo",
-        1 if base == "knn" and n > 200 else 9,
+        1 if base == "knn" and n > 200 else 25,
     )
     call = f"RPChoose(X, c(y), X_new, {D}, {B2}, '{base}', c{GRID}, 'Gaussian', '{estimate}')"
     in_r = seconds_in_r("RPEnsemble", call, min(repeats, 3), X=X, y=y, X_new=X_new)

@@ -206,3 +206,10 @@ def test_a_checkpoint_knows_a_projection_function_by_its_draws(folder):
     model(projection=scaled(0), checkpoint="saved").fit(X, y)
     with pytest.raises(ValueError, match="differed in: projection"):
         model(projection=scaled(1), checkpoint="saved").fit(X, y)
+
+
+def test_a_projection_function_of_unknown_cost_is_spread_over_the_workers():
+    keys = []
+    with Callback(posttask=lambda key, *_: keys.append(key)):
+        slow_classifier(0, n_blocks=100, block_size=1, blocks_per_task="auto", n_jobs=4).fit(X, y)
+    assert sum("blocks" in str(key) for key in keys) >= 12

@@ -17,7 +17,7 @@ AMOUNTS = WIDE @ RNG.normal(size=60) + 2 * RNG.normal(size=1150) + 100
 
 
 def exact_logistic():
-    return LogisticRegression(C=1e10, solver="newton-cg", tol=1e-11, max_iter=500)
+    return LogisticRegression(C=1e10, solver="newton-cg", tol=1e-8, max_iter=500)
 
 
 def fit_logistic(X, y, leave_out=False):

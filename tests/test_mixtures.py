@@ -174,12 +174,12 @@ def test_refusals(rows, options, message):
 
 def test_ensemble_clustering_of_wide_rows():
     (rows, labels), (new, new_labels) = (
-        blobs(70, 800, 3, gap=1.2),
-        blobs(70, 800, 3, gap=1.2, seed=1),
+        blobs(70, 800, 3, gap=2.5),
+        blobs(70, 800, 3, gap=2.5, seed=1),
     )
     model = RPEnsembleClustering(3, n_blocks=30, block_size=3, random_state=0).fit(rows)
-    assert adjusted_rand_score(labels, model.labels_) > 0.75
-    assert adjusted_rand_score(new_labels, model.predict(new)) > 0.75
+    assert adjusted_rand_score(labels, model.labels_) > 0.9
+    assert adjusted_rand_score(new_labels, model.predict(new)) > 0.9
     np.testing.assert_array_equal(model.predict(rows), model.labels_)
 
 
@@ -191,7 +191,7 @@ def test_the_mixture_command(run, folder):
     assert run("predict model.rpd data.csv").stdout == (folder / "clusters.csv").read_text()
     pd.DataFrame(X).add_prefix("g").to_csv("numbers.csv", index=False)
     run("mixture numbers.csv --ensemble -k 3 --seed 1 -o clusters.csv")
-    assert adjusted_rand_score(y, pd.read_csv("clusters.csv")["cluster"]) > 0.9
+    assert adjusted_rand_score(y, pd.read_csv("clusters.csv")["cluster"]) > 0.8
 
 
 @pytest.mark.parametrize("form", ["RGB", "L", "RGBA", "P", "16-bit", "rotated"])

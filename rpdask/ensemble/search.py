@@ -18,6 +18,7 @@ from rpdask.kernels.scoring import Floats, Integers, Layout
 _CELLS_PER_CALL = 2**20  # but no more than stay in cache,
 _SECONDS_PER_CALL = 0.1  # or than would delay Ctrl-C.
 _LEAST_CANDIDATES_PER_CALL = 16
+_USERS_CODE_SECONDS = 0.02  # A function may be slow, and too many tasks cost less than too few.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Search:
         scoring = rows.n_rows * self.learner.seconds_per_row(int(train[-1]), d, len(train) - 1)
         products = rows.n_rows if self.space.kind == "axis" else rows.n_stored
         projecting = d * (1e-9 * self.space.candidate_size + 1.5e-11 * products)
-        return self.block_size * (5e-7 + projecting + scoring)
+        seconds = self.block_size * (5e-7 + projecting + scoring)
+        return max(seconds, _USERS_CODE_SECONDS) if callable(self.space.kind) else seconds
 
     @property
     def bytes_per_block(self) -> int:

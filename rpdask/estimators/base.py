@@ -97,7 +97,9 @@ def by_chunks(
     X = check_rows(estimator, X, reset=False)
     executor = local_executor(check_n_jobs(getattr(estimator, "n_jobs", None)))
     most = max(_CELLS_PER_CHUNK // (X.size // X.shape[0] + width + 1), 64)
-    size = max(executor.batch_size(X.shape[0] * seconds_per_row, seconds_per_row), 16)
+    # Each chunk reads the whole model, so small ones are wasteful.
+    least = int(np.clip(-(-X.shape[0] // executor.n_workers), 16, 256))
+    size = max(executor.batch_size(X.shape[0] * seconds_per_row, seconds_per_row), least)
     chunks, progress = split(X.shape[0], min(size, most)), getattr(estimator, "progress", False)
     return np.concatenate(executor.map(predict_rows, (function, X), chunks, "row", progress))
 

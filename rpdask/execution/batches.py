@@ -18,7 +18,7 @@ def batch_seconds(seconds: float, n_workers: int, overhead: float) -> float:
     """Choose how much of a job goes in one task, which itself costs `overhead` seconds."""
     n_batches = ceil(seconds / _LONGEST_BATCH)
     if n_workers > 1 and seconds > 4 * overhead:
-        worthwhile = int(seconds / (20 * overhead))
+        worthwhile = int(seconds / (50 * overhead))
         n_batches = max(n_batches, min(worthwhile, _BATCHES_PER_WORKER * n_workers))
         n_batches = min(ceil(n_batches / n_workers) * n_workers, int(seconds / (2 * overhead)))
     return seconds / max(n_batches, 1)
