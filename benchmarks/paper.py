@@ -25,7 +25,7 @@ if __name__ == "__main__":
         both["se"], both["se_paper"]
     )
     text = "{error_pct:.1f} ({se:.2f}) / {error_pct_paper:.1f}"
-    both["cell"] = [text.format(**row) + " **\\***" * far[i] for i, row in both.iterrows()]
+    both["cell"] = [text.format(**row) + " **\\***" * bool(far[i]) for i, row in both.iterrows()]
     both["row"] = both["data"] + ", " + both["n"].astype(str)
     table = both.pivot_table("cell", "row", "method", "first", sort=False).rename_axis(None)
     print_table("Test error (%): ours (standard error) / the paper's", table)

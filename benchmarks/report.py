@@ -34,7 +34,14 @@ def print_table(title, table):
 
 
 def seconds_in_r(package, call, repeats=3, **arrays):
-    """Time an R call on one thread, with the arrays as variables. None if R lacks the package."""
+    """Time an R call. None if R lacks the package."""
+    code = f"cat(min(replicate({repeats + 1}, system.time({call})[[3]])))"
+    printed = run_r(package, code, **arrays)
+    return printed and float(printed)
+
+
+def run_r(package, code, **arrays):
+    """Give what R prints, on one thread with the arrays as variables. None without the package."""
     with tempfile.TemporaryDirectory() as folder:
         lines = [f"suppressMessages(library({package}))"]
         for name, values in arrays.items():
@@ -42,7 +49,7 @@ def seconds_in_r(package, call, repeats=3, **arrays):
             lines.append(
                 f"{name} <- matrix(readBin('{name}', 'double', {values.size}), {len(values)})"
             )
-        lines.append(f"cat(min(replicate({repeats + 1}, system.time({call})[[3]])))")
+        lines.append(code)
         if shutil.which("Rscript") is None:
             return None
         env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
@@ -51,7 +58,7 @@ def seconds_in_r(package, call, repeats=3, **arrays):
     if "there is no package called" in done.stderr:
         return None
     done.check_returncode()
-    return float(done.stdout)
+    return done.stdout
 
 
 def run_command(*arguments):

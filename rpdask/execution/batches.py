@@ -3,7 +3,7 @@
 from itertools import pairwise
 from math import ceil
 
-_BATCHES_PER_WORKER = 4  # So that one slow worker does not hold up the end.
+_BATCHES_PER_WORKER = 12  # So that one slow worker does not hold up the end.
 _LONGEST_BATCH = 1.0  # Seconds: so that progress shows, and a lost worker loses little.
 
 
