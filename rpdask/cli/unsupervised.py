@@ -86,6 +86,7 @@ def mixture(
 @click.command()
 @click.argument("image", type=FILE)
 @click.option("-o", "--output", type=FILE, required=True, help="The PNG to write.")
+# With the transparent one, 255 regions fill a palette.
 @click.option(
     "-k", "--regions", type=click.IntRange(1, 255), default=5, show_default=True, metavar="N"
 )

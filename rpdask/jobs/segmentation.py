@@ -9,7 +9,6 @@ from PIL import Image, ImageOps
 from rpdask.estimators.mixture import MixtureModel
 from rpdask.files.writing import PathLike, atomic_write
 
-MOST_REGIONS = 255  # With the transparent one, as many as a palette holds.
 MOST_PIXELS = 80_000_000
 _SAMPLE = 20_000
 
