@@ -95,6 +95,29 @@ def test_neighbors_with_ties_and_trees(monkeypatch, discrete, tree_points, n_cla
     assert_matches_oracle(clf, X, y, X_new, X_val, y_val)
 
 
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    n_rows=st.integers(30, 1500),
+    d=st.integers(1, 6),
+    n_classes=st.integers(2, 6),
+    k=st.integers(1, 70),
+    estimate=st.sampled_from(["loo", "split"]),
+    form=st.sampled_from([np.asarray, np.round, np.sign, np.sinh, lambda X: np.sort(X, axis=0)]),
+)
+def test_a_tree_changes_no_vote(n_rows, d, n_classes, k, estimate, form):
+    X, y, X_new, X_val, y_val = three_samples(n_rows, 6, n_classes)
+    validation = (form(X_val), y_val) if estimate == "split" else ()
+    clf = small("knn", estimate, n_components=d, projection="axis", n_neighbors=(1, k))
+    votes = []
+    for tree_points in 10**9, 0:
+        with pytest.MonkeyPatch.context() as patch:
+            for name in "_TREE_POINTS", "_TREE_QUERIES", "_SLOW_POINTS":
+                patch.setattr(nearest, name, tree_points)
+            clf.fit(form(X), y, *validation)
+            votes.append(np.vstack([clf.train_votes_, clf.vote_matrix(form(X_new))]))
+    np.testing.assert_array_equal(*votes)
+
+
 @pytest.mark.parametrize("base", BASES)
 def test_candidates_drawn_in_chunks(monkeypatch, base):
     monkeypatch.setattr(search, "_CELLS_PER_CALL", 1)

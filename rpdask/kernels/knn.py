@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import count, first, load, store, width
+from rpdask.kernels.lanes import count, first, full, load, store, width
 from rpdask.kernels.neighbors import Workspace, elect, measure, workspace
-from rpdask.kernels.pruning import Tree, gather_near
+from rpdask.kernels.ordering import arrange
+from rpdask.kernels.pruning import Tree, empty_tree, gather_near, plant
 from rpdask.kernels.scoring import (
     UNKNOWN,
     Floats,
@@ -26,7 +27,8 @@ from rpdask.kernels.scoring import (
 class _Count(NamedTuple):
     """One candidate's results for each k."""
 
-    labels: Floats  # (n_rows + padding,): each scored row's class
+    classes: Integers  # (n_scored,)
+    labels: Floats  # (n_scored + padding,): the same, in the order in which rows are classified
     errors: Integers  # (n_ks,)
     doubts: Integers  # (n_ks,)
     votes: Votes  # (n_ks, n_scored + padding)
@@ -37,19 +39,19 @@ def assess(
     layout: Layout,
     grid: Integers,
     precedence: Integers,
-    tree: Tree | None = None,
+    by_tree: bool,
     limit: int = UNKNOWN,
 ) -> tuple[Tally, Integers]:
-    """Count each candidate's errors at its best k, and give that k for each block's last one.
-
-    A `tree`, which speeds up a search among many points, serves one candidate only.
-    """
-    labels = labels_of(layout.scored).astype(projected.dtype)
-    votes = empty_votes(len(grid), len(labels))
+    """Count each candidate's errors at its best k, and give that k for each block's last one."""
+    classes = labels_of(layout.scored)
+    votes = empty_votes(len(grid), len(classes))
     errors, doubts = np.empty((2, len(grid)), np.int64)
-    counts = _Count(np.resize(labels, votes.shape[1]), errors, doubts, votes)
+    labels = np.resize(classes, votes.shape[1]).astype(projected.dtype)
+    counts = _Count(classes, labels, errors, doubts, votes)
     tally, ks = empty_tally(projected, layout), np.empty(len(projected), np.int64)
     work = workspace(projected, len(layout.train) - 1, grid)
+    n_queries = 0 if layout.leave_out else len(classes)
+    tree = empty_tree(projected, layout.train, n_queries) if by_tree else None
     _assess(projected, layout, grid, precedence, tree, limit, work, counts, tally, ks)
     return tally, ks
 
@@ -60,12 +62,13 @@ def vote(
     bounds: Integers,
     ks: Integers,
     precedence: Integers,
-    tree: Tree | None = None,
+    by_tree: bool,
 ) -> Votes:
     """Classify rows of shape (n_blocks, n_components, n_rows), each block by its own points."""
     n_blocks, _, n_rows = projected.shape
     votes = empty_votes(n_blocks, n_rows)
     work = workspace(points, len(bounds) - 1, ks.max(keepdims=True))
+    tree = empty_tree(points, bounds, n_rows) if by_tree else None
     _vote(projected, points, bounds, ks, precedence, tree, work, votes)
     return votes[:, :n_rows]
 
@@ -86,9 +89,17 @@ def _assess(
     for block in range(projected.shape[0]):
         limit = first_limit
         for candidate in range(projected.shape[1]):
-            rows = projected[block, candidate]
+            points = queries = projected[block, candidate]
+            begin = layout.scored[0]
+            if tree is not None:
+                plant(points, tree)
+                arrange(points, begin, tree.queries)
+                ordered = tree.points if layout.leave_out else tree.queries
+                queries, begin = ordered.rows, 0
+                for i, row in enumerate(ordered.order):
+                    counts.labels[i] = counts.classes[row]
             floor, ceiling = _count_errors(
-                rows, layout, grid, precedence[block], tree, limit, work, counts
+                points, queries, begin, layout, grid, precedence[block], tree, limit, work, counts
             )
             tally.floors[block, candidate], tally.ceilings[block, candidate] = floor, ceiling
             limit = min(limit, ceiling)
@@ -96,8 +107,11 @@ def _assess(
         for i in range(len(grid)):
             best = i if counts.errors[i] < counts.errors[best] else best
         ks[block] = grid[best]
-        for row in range(counts.votes.shape[1]):
-            tally.votes[block, row] = counts.votes[best, row]
+        for i in range(len(counts.classes)):
+            row = i
+            if tree is not None:
+                row = (tree.points if layout.leave_out else tree.queries).order[i]
+            tally.votes[block, row] = counts.votes[best, i]
 
 
 @kernel
@@ -113,16 +127,37 @@ def _vote(
 ) -> None:
     n_blocks, _, n_rows = projected.shape
     for block in range(n_blocks):
+        queries, k = projected[block], ks[block : block + 1]
+        if tree is not None:
+            plant(points[block], tree)
+            arrange(queries, np.int64(0), tree.queries)
+            queries = tree.queries.rows
         for start in range(0, n_rows, width(projected)):
-            fill_tile(work.queries, projected[block], start, n_rows)
-            live, k = first(projected, n_rows - start), ks[block : block + 1]
-            _classify(points[block], bounds, np.int64(-1), k, precedence[block], tree, live, work)
-            store(votes, (block, start), load(work.winners, 0))
+            fill_tile(work.queries, queries, start, n_rows)
+            live = first(projected, n_rows - start)
+            _classify(
+                points[block],
+                bounds,
+                start,
+                np.bool_(False),
+                k,
+                precedence[block],
+                tree,
+                live,
+                work,
+            )
+            if tree is None:
+                store(votes, (block, start), load(work.winners, 0))
+            if tree is not None:
+                for lane in range(count(live)):
+                    votes[block, tree.queries.order[start + lane]] = work.winners[0, lane]
 
 
 @subroutine
 def _count_errors(
-    rows: Floats,
+    points: Floats,
+    queries: Floats,
+    begin: int,
     layout: Layout,
     grid: Integers,
     precedence: Integers,
@@ -134,23 +169,23 @@ def _count_errors(
     """Bound the errors from below and above, stopping once `limit` of them are certain."""
     for i in range(len(grid)):
         counts.errors[i] = counts.doubts[i] = 0
-    begin, end = layout.scored[0], layout.scored[-1]
+    n_scored = len(counts.classes)
     floor = ceiling = UNKNOWN
-    for start in range(begin, end, width(rows)):
-        fill_tile(work.queries, rows, start, end)
-        live, left_out = first(rows, end - start), start if layout.leave_out else -1
-        _classify(rows, layout.train, left_out, grid, precedence, tree, live, work)
+    for start in range(0, n_scored, width(points)):
+        fill_tile(work.queries, queries, begin + start, begin + n_scored)
+        live = first(points, n_scored - start)
+        _classify(points, layout.train, start, layout.leave_out, grid, precedence, tree, live, work)
         floor = ceiling = UNKNOWN
         for i in range(len(grid)):
             winner, counted = load(work.winners, i), live
-            store(counts.votes, (i, start - begin), winner)
-            if is_rough(rows):
+            store(counts.votes, (i, start), winner)
+            if is_rough(points):
                 counted &= load(work.doubts, i) == 0
                 counts.doubts[i] += count(live) - count(counted)
-            counts.errors[i] += count(counted & (winner != load(counts.labels, start - begin)))
+            counts.errors[i] += count(counted & (winner != load(counts.labels, start)))
             floor = min(floor, counts.errors[i])
             ceiling = min(ceiling, counts.errors[i] + counts.doubts[i])
-        full_of_ties = counts.doubts[0] > 4 + (start - begin) // 8  # Float64 will have to decide.
+        full_of_ties = counts.doubts[0] > 4 + start // 8  # Float64 will have to decide.
         if floor >= limit or full_of_ties:
             return floor, UNKNOWN
     return floor, ceiling
@@ -160,19 +195,20 @@ def _count_errors(
 def _classify(
     points: Floats,
     bounds: Integers,
-    left_out: int,
+    tile: int,
+    leave_out: bool,
     grid: Integers,
     precedence: Integers,
     tree: Tree | None,
     live: Any,
     work: Workspace,
 ) -> None:
-    """Elect winners for the queries. Unless negative, `left_out` is the first query's own point."""
+    """Elect winners for the queries. With `leave_out`, they are the points from `tile` on."""
+    if tree is None:
+        measure(points, np.int64(0), bounds[-1], work.queries, work.distances)
+        for lane in range(count(live) * leave_out):
+            work.distances[tile + lane, lane] = np.inf
+        elect(bounds, grid, precedence, full(points, np.inf), live, work)
     if tree is not None:
-        left_out = gather_near(points, left_out, tree, live, work)
-        points, bounds = tree.near, tree.near_bounds
-    measure(points, bounds[-1], work)
-    if left_out >= 0:
-        for lane in range(count(live)):
-            work.distances[left_out + lane, lane] = np.inf
-    elect(bounds, grid, precedence, live, work)
+        horizon = gather_near(tile, leave_out, grid[-1], tree, live, work)
+        elect(tree.bounds, grid, precedence, horizon, live, work)

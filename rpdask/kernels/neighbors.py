@@ -14,6 +14,7 @@ from rpdask.kernels.lanes import (
     farther,
     full,
     load,
+    minimum,
     nearer,
     repeat,
     scratch,
@@ -58,24 +59,29 @@ def workspace(points: Floats, n_classes: int, grid: Integers) -> Workspace:
 
 
 @subroutine
-def measure(points: Floats, n_points: int, work: Workspace) -> None:
-    """Find the distances from the queries to the first `n_points` points."""
-    queries, distances = work.queries, work.distances
-    for i in range(0, n_points - 7, 8):  # Eight sums at once hide each one's latency.
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full(queries, 0.0)
-        for j in range(len(queries)):
-            query, x = load(queries, j), points[j, i:]
-            s0, s1 = s0 + _square(query - repeat(x, 0)), s1 + _square(query - repeat(x, 1))
-            s2, s3 = s2 + _square(query - repeat(x, 2)), s3 + _square(query - repeat(x, 3))
-            s4, s5 = s4 + _square(query - repeat(x, 4)), s5 + _square(query - repeat(x, 5))
-            s6, s7 = s6 + _square(query - repeat(x, 6)), s7 + _square(query - repeat(x, 7))
-        for offset, distance in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-            store(distances, i + offset, distance)
-    for i in range(n_points - n_points % 8, n_points):
+def measure(points: Floats, start: int, stop: int, queries: Floats, distances: Floats) -> None:
+    """Find the distances from the queries to points[:, start:stop]."""
+    for i in range(start, stop - 7, 8):
+        for offset, distance in enumerate(measure_eight(points, i, queries)):
+            store(distances, i - start + offset, distance)
+    for i in range(stop - (stop - start) % 8, stop):
         distance = full(queries, 0.0)
         for j in range(len(queries)):
             distance += _square(load(queries, j) - repeat(points, (j, i)))
-        store(distances, i, distance)
+        store(distances, i - start, distance)
+
+
+@subroutine
+def measure_eight(points: Floats, i: int, queries: Floats) -> Any:
+    """Give the distances to the points from `i` on. Eight sums at once hide each one's latency."""
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full(queries, 0.0)
+    for j in range(len(queries)):
+        query, x = load(queries, j), points[j]
+        s0, s1 = s0 + _square(query - repeat(x, i)), s1 + _square(query - repeat(x, i + 1))
+        s2, s3 = s2 + _square(query - repeat(x, i + 2)), s3 + _square(query - repeat(x, i + 3))
+        s4, s5 = s4 + _square(query - repeat(x, i + 4)), s5 + _square(query - repeat(x, i + 5))
+        s6, s7 = s6 + _square(query - repeat(x, i + 6)), s7 + _square(query - repeat(x, i + 7))
+    return s0, s1, s2, s3, s4, s5, s6, s7
 
 
 @subroutine
@@ -87,24 +93,42 @@ def _square(x: Any) -> Any:
 def keep_nearest(distances: Floats, nearest: Floats, spill: Floats) -> None:
     """Fill `nearest` with each lane's smallest distances, in order.
 
-    Each distance sinks down a ladder of rungs without a branch. What falls off the end is sorted
-    by the next pass.
+    Four distances at a time are sorted, and merged into a ladder of rungs, without a branch. What
+    falls off its end is sorted by the next pass.
     """
+    n_whole = len(distances) // 4 * 4
     for start in range(0, len(nearest), _RUNGS):
         source, more = distances if start == 0 else spill, start + _RUNGS < len(nearest)
         r0 = r1 = r2 = r3 = r4 = r5 = full(distances, np.inf)
-        for i in range(len(distances)):
-            x = load(source, i)
-            r0, x = nearer(r0, x), farther(r0, x)
-            r1, x = nearer(r1, x), farther(r1, x)
-            r2, x = nearer(r2, x), farther(r2, x)
-            r3, x = nearer(r3, x), farther(r3, x)
-            r4, x = nearer(r4, x), farther(r4, x)
+        for i in range(0, n_whole, 4):
+            (a, b), (c, d) = (
+                _in_order(load(source, i), load(source, i + 1)),
+                _in_order(load(source, i + 2), load(source, i + 3)),
+            )
+            (a, c), (b, d) = _in_order(a, c), _in_order(b, d)
+            b, c = _in_order(b, c)
             if more:
-                store(spill, i, farther(r5, x))
-            r5 = nearer(r5, x)
+                for offset, (rung, x) in enumerate(((r2, d), (r3, c), (r4, b), (r5, a))):
+                    store(spill, i + offset, farther(rung, x))
+            # These six rise and then fall, which Batcher's bitonic merge sorts.
+            (r0, r4), (r1, r5) = _in_order(r0, nearer(r4, b)), _in_order(r1, nearer(r5, a))
+            (r2, r4), (r3, r5) = _in_order(nearer(r2, d), r4), _in_order(nearer(r3, c), r5)
+            (r0, r1), (r2, r3), (r4, r5) = _in_order(r0, r1), _in_order(r2, r3), _in_order(r4, r5)
+        for i in range(n_whole, len(distances)):
+            r0, x = _in_order(r0, load(source, i))
+            r1, x = _in_order(r1, x)
+            r2, x = _in_order(r2, x)
+            r3, x = _in_order(r3, x)
+            r4, x = _in_order(r4, x)
+            r5, x = _in_order(r5, x)
+            store(spill, i, x)
         for offset, rung in enumerate((r0, r1, r2, r3, r4, r5)):
             store(nearest, start + offset, rung)
+
+
+@subroutine
+def _in_order(x: Any, y: Any) -> Any:
+    return nearer(x, y), farther(x, y)
 
 
 @subroutine
@@ -129,9 +153,9 @@ def lengths(queries: Floats) -> Any:
 
 @subroutine
 def elect(
-    bounds: Integers, grid: Integers, precedence: Integers, live: Any, work: Workspace
+    bounds: Integers, grid: Integers, precedence: Integers, horizon: Any, live: Any, work: Workspace
 ) -> None:
-    """Turn the measured distances into winners, for the lanes in `live`."""
+    """Turn the distances, which are complete up to `horizon`, into winners in the `live` lanes."""
     size, depth = lengths(work.queries), work.short_bounds[1]
     for g in range(len(precedence)):
         nearest = work.shortlist[g * depth : (g + 1) * depth]
@@ -143,7 +167,7 @@ def elect(
         keep_nearest(voters, work.radii, work.spill)
         n_tied, widest = 0, full(voters, 0.0)
         for i, k in enumerate(grid):
-            radius = reach(load(work.radii, k - 1), size, voters)
+            radius = minimum(reach(load(work.radii, k - 1), size, voters), horizon)
             tied = load(work.radii, k) <= radius
             winner, doubt = _poll(voters, voter_bounds, radius, precedence, work)
             store(work.winners, i, winner)
