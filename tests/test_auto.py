@@ -128,8 +128,10 @@ def test_weighted_axes_follow_their_weights():
     assert stats.chisquare(counts, 900 * weights).pvalue > 0.01
 
 
-def test_a_tree_fits_its_rows_and_credits_all_the_impurity():
-    X, y = blobs(200, 6, 3)
+@pytest.mark.parametrize("form", [np.asarray, lambda X: 3 + X * (np.abs(X) > 1.6)])
+def test_a_tree_fits_its_rows_and_credits_all_the_impurity(form):
+    X, y = blobs(200, 80, 3)
+    X, y = form(X)[np.argsort(y)], np.sort(y)
     projected = np.tile(X.T, (4, 1, 1))
     grown = trees.grow(projected, y, 2, np.arange(4, dtype=np.uint64))
     np.testing.assert_array_equal(trees.vote(projected, grown), np.tile(y, (4, 1)))

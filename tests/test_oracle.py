@@ -9,7 +9,7 @@ from samples import PROJECTIONS, blobs
 from sklearn.naive_bayes import GaussianNB
 
 from rpdask import RPEnsembleClassifier
-from rpdask.ensemble import search
+from rpdask.ensemble import copies, search
 from rpdask.ensemble.learners import nearest
 from rpdask.ensemble.projections import Space
 
@@ -104,18 +104,20 @@ def test_neighbors_with_ties_and_trees(monkeypatch, discrete, tree_points, n_cla
     estimate=st.sampled_from(["loo", "split"]),
     form=st.sampled_from([np.asarray, np.round, np.sign, np.sinh, lambda X: np.sort(X, axis=0)]),
 )
-def test_a_tree_changes_no_vote(n_rows, d, n_classes, k, estimate, form):
+def test_trees_and_copies_change_no_vote(n_rows, d, n_classes, k, estimate, form):
     X, y, X_new, X_val, y_val = three_samples(n_rows, 6, n_classes)
     validation = (form(X_val), y_val) if estimate == "split" else ()
     clf = small("knn", estimate, n_components=d, projection="axis", n_neighbors=(1, k))
     votes = []
-    for tree_points in 10**9, 0:
+    for tree_points, least_rows in (10**9, 10**9), (0, 10**9), (10**9, 30):
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(copies, "_LEAST_ROWS", least_rows)
+            patch.setattr(copies, "_SAMPLE", 30)
             for name in "_TREE_POINTS", "_TREE_QUERIES", "_SLOW_POINTS":
                 patch.setattr(nearest, name, tree_points)
             clf.fit(form(X), y, *validation)
             votes.append(np.vstack([clf.train_votes_, clf.vote_matrix(form(X_new))]))
-    np.testing.assert_array_equal(*votes)
+    np.testing.assert_array_equal(votes[1:], [votes[0], votes[0]])
 
 
 @pytest.mark.parametrize("base", BASES)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -158,9 +159,11 @@ def scale_rows(X: Matrix, scaling: Scaling, order: Integers) -> Rows:
             matrix.data = np.clip(matrix.data * factor[matrix.indices], -_FARTHEST, _FARTHEST)
             return SparseRows(matrix, center * factor)
         columns = np.empty((X.shape[1], len(order)))
-        step = max(_CELLS_IN_CACHE // X.shape[1], 16)
-        for start in range(0, len(order), step):
-            chunk = X[order[start : start + step]] - center
-            chunk *= factor
-            columns[:, start : start + step] = np.clip(chunk, -_FARTHEST, _FARTHEST, out=chunk).T
+        step = max(_CELLS_IN_CACHE // X.shape[1], 64)
+        across = _CELLS_IN_CACHE // max(min(step, len(order)), 1)
+        for top, left in product(range(0, len(order), step), range(0, X.shape[1], across)):
+            rows, features = slice(top, top + step), slice(left, left + across)
+            chunk = X[order[rows], features] - center[features]
+            chunk *= factor[features]
+            columns[features, rows] = np.clip(chunk, -_FARTHEST, _FARTHEST, out=chunk).T
         return DenseRows(columns)

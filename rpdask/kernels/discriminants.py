@@ -91,7 +91,7 @@ def assess(projected: Floats, layout: Layout, quadratic: bool) -> tuple[Tally, D
         np.zeros((n_blocks, n_classes, d), dtype),
         np.zeros((n_blocks, n_covariances, d, d), dtype),
     )
-    tally = empty_tally(projected, layout)
+    tally = empty_tally(projected, layout.n_scored)
     _assess(projected, layout, rules, workspace(layout.train, d, n_covariances, dtype), tally)
     return tally, rules
 

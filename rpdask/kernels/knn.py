@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import count, first, full, load, store, width
+from rpdask.kernels.lanes import count, first, full, load, store, total, where, width
 from rpdask.kernels.neighbors import Workspace, elect, measure, workspace
 from rpdask.kernels.ordering import arrange
 from rpdask.kernels.pruning import Tree, empty_tree, gather_near, plant
@@ -24,35 +24,51 @@ from rpdask.kernels.scoring import (
 )
 
 
-class _Count(NamedTuple):
-    """One candidate's results for each k."""
+class Queries(NamedTuple):
+    """The rows whose errors are counted. Without a tree, one may stand for all its copies."""
 
-    classes: Integers  # (n_scored,)
-    labels: Floats  # (n_scored + padding,): the same, in the order in which rows are classified
+    begin: int  # The place of the first among a candidate's rows.
+    classes: Integers  # (n_queries,)
+    weights: Integers  # (n_queries,)
+    own_points: Integers  # (n_queries,): what each leaves out. Empty if they leave nothing out.
+
+
+class _Count(NamedTuple):
+    """One candidate's results for each k, in the order in which the queries are classified."""
+
+    labels: Floats  # (n_queries + padding,)
+    weights: Floats  # (n_queries + padding,)
     errors: Integers  # (n_ks,)
     doubts: Integers  # (n_ks,)
-    votes: Votes  # (n_ks, n_scored + padding)
+    votes: Votes  # (n_ks, n_queries + padding)
+
+
+def scored_rows(layout: Layout) -> Queries:
+    """Give each of the layout's scored rows as a query."""
+    classes = labels_of(layout.scored)
+    own_points = np.arange(len(classes) * layout.leave_out)
+    return Queries(int(layout.scored[0]), classes, np.ones_like(classes), own_points)
 
 
 def assess(
     projected: Floats,
-    layout: Layout,
+    bounds: Integers,
+    queries: Queries,
     grid: Integers,
     precedence: Integers,
     by_tree: bool,
     limit: int = UNKNOWN,
 ) -> tuple[Tally, Integers]:
     """Count each candidate's errors at its best k, and give that k for each block's last one."""
-    classes = labels_of(layout.scored)
-    votes = empty_votes(len(grid), len(classes))
-    errors, doubts = np.empty((2, len(grid)), np.int64)
-    labels = np.resize(classes, votes.shape[1]).astype(projected.dtype)
-    counts = _Count(classes, labels, errors, doubts, votes)
-    tally, ks = empty_tally(projected, layout), np.empty(len(projected), np.int64)
-    work = workspace(projected, len(layout.train) - 1, grid)
-    n_queries = 0 if layout.leave_out else len(classes)
-    tree = empty_tree(projected, layout.train, n_queries) if by_tree else None
-    _assess(projected, layout, grid, precedence, tree, limit, work, counts, tally, ks)
+    n_queries = len(queries.classes)
+    votes = empty_votes(len(grid), n_queries)
+    labels, weights = np.zeros((2, votes.shape[1]), projected.dtype)
+    labels[:n_queries], weights[:n_queries] = queries.classes, queries.weights
+    counts = _Count(labels, weights, *np.empty((2, len(grid)), np.int64), votes)
+    tally, ks = empty_tally(projected, n_queries), np.empty(len(projected), np.int64)
+    work = workspace(projected, len(bounds) - 1, grid)
+    tree = empty_tree(projected, bounds, n_queries - len(queries.own_points)) if by_tree else None
+    _assess(projected, bounds, queries, grid, precedence, tree, limit, work, counts, tally, ks)
     return tally, ks
 
 
@@ -76,7 +92,8 @@ def vote(
 @kernel
 def _assess(
     projected: Floats,
-    layout: Layout,
+    bounds: Integers,
+    queries: Queries,
     grid: Integers,
     precedence: Integers,
     tree: Tree | None,
@@ -86,20 +103,20 @@ def _assess(
     tally: Tally,
     ks: Integers,
 ) -> None:
+    if tree is not None:
+        ordered = tree.points if len(queries.own_points) else tree.queries
     for block in range(projected.shape[0]):
         limit = first_limit
         for candidate in range(projected.shape[1]):
-            points = queries = projected[block, candidate]
-            begin = layout.scored[0]
+            rows, begin = projected[block, candidate], queries.begin
             if tree is not None:
-                plant(points, tree)
-                arrange(points, begin, tree.queries)
-                ordered = tree.points if layout.leave_out else tree.queries
-                queries, begin = ordered.rows, 0
+                plant(rows, tree)
+                arrange(rows, begin, tree.queries)
+                rows, begin = ordered.rows, 0
                 for i, row in enumerate(ordered.order):
-                    counts.labels[i] = counts.classes[row]
+                    counts.labels[i] = queries.classes[row]
             floor, ceiling = _count_errors(
-                points, queries, begin, layout, grid, precedence[block], tree, limit, work, counts
+                rows, begin, bounds, queries, grid, precedence[block], tree, limit, work, counts
             )
             tally.floors[block, candidate], tally.ceilings[block, candidate] = floor, ceiling
             limit = min(limit, ceiling)
@@ -107,11 +124,8 @@ def _assess(
         for i in range(len(grid)):
             best = i if counts.errors[i] < counts.errors[best] else best
         ks[block] = grid[best]
-        for i in range(len(counts.classes)):
-            row = i
-            if tree is not None:
-                row = (tree.points if layout.leave_out else tree.queries).order[i]
-            tally.votes[block, row] = counts.votes[best, i]
+        for i in range(len(queries.classes)):
+            tally.votes[block, i if tree is None else ordered.order[i]] = counts.votes[best, i]
 
 
 @kernel
@@ -135,17 +149,7 @@ def _vote(
         for start in range(0, n_rows, width(projected)):
             fill_tile(work.queries, queries, start, n_rows)
             live = first(projected, n_rows - start)
-            _classify(
-                points[block],
-                bounds,
-                start,
-                np.bool_(False),
-                k,
-                precedence[block],
-                tree,
-                live,
-                work,
-            )
+            _classify(points[block], bounds, start, k[:0], k, precedence[block], tree, live, work)
             if tree is None:
                 store(votes, (block, start), load(work.winners, 0))
             if tree is not None:
@@ -155,10 +159,10 @@ def _vote(
 
 @subroutine
 def _count_errors(
-    points: Floats,
-    queries: Floats,
+    rows: Floats,
     begin: int,
-    layout: Layout,
+    bounds: Integers,
+    queries: Queries,
     grid: Integers,
     precedence: Integers,
     tree: Tree | None,
@@ -169,20 +173,24 @@ def _count_errors(
     """Bound the errors from below and above, stopping once `limit` of them are certain."""
     for i in range(len(grid)):
         counts.errors[i] = counts.doubts[i] = 0
-    n_scored = len(counts.classes)
+    n_queries = len(queries.classes)
     floor = ceiling = UNKNOWN
-    for start in range(0, n_scored, width(points)):
-        fill_tile(work.queries, queries, begin + start, begin + n_scored)
-        live = first(points, n_scored - start)
-        _classify(points, layout.train, start, layout.leave_out, grid, precedence, tree, live, work)
+    for start in range(0, n_queries, width(rows)):
+        fill_tile(work.queries, rows, begin + start, begin + n_queries)
+        live = first(rows, n_queries - start)
+        own_points = queries.own_points[start : start + width(rows)]
+        _classify(rows, bounds, start, own_points, grid, precedence, tree, live, work)
         floor = ceiling = UNKNOWN
         for i in range(len(grid)):
-            winner, counted = load(work.winners, i), live
+            winner, weights = load(work.winners, i), load(counts.weights, start)
             store(counts.votes, (i, start), winner)
-            if is_rough(points):
-                counted &= load(work.doubts, i) == 0
-                counts.doubts[i] += count(live) - count(counted)
-            counts.errors[i] += count(counted & (winner != load(counts.labels, start)))
+            if is_rough(rows):
+                certain = load(work.doubts, i) == 0
+                counts.doubts[i] += int(total(where(certain, 0.0, weights)))
+                weights = where(certain, weights, 0.0)
+            counts.errors[i] += int(
+                total(where(winner != load(counts.labels, start), weights, 0.0))
+            )
             floor = min(floor, counts.errors[i])
             ceiling = min(ceiling, counts.errors[i] + counts.doubts[i])
         full_of_ties = counts.doubts[0] > 4 + start // 8  # Float64 will have to decide.
@@ -196,19 +204,19 @@ def _classify(
     points: Floats,
     bounds: Integers,
     tile: int,
-    leave_out: bool,
+    own_points: Integers,
     grid: Integers,
     precedence: Integers,
     tree: Tree | None,
     live: Any,
     work: Workspace,
 ) -> None:
-    """Elect winners for the queries. With `leave_out`, they are the points from `tile` on."""
+    """Elect winners for the queries from place `tile` on, which leave out any `own_points`."""
     if tree is None:
         measure(points, np.int64(0), bounds[-1], work.queries, work.distances)
-        for lane in range(count(live) * leave_out):
-            work.distances[tile + lane, lane] = np.inf
+        for lane, point in enumerate(own_points):
+            work.distances[point, lane] = np.inf
         elect(bounds, grid, precedence, full(points, np.inf), live, work)
     if tree is not None:
-        horizon = gather_near(tile, leave_out, grid[-1], tree, live, work)
+        horizon = gather_near(tile, len(own_points) > 0, grid[-1], tree, live, work)
         elect(tree.bounds, grid, precedence, horizon, live, work)

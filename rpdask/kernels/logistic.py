@@ -75,7 +75,7 @@ def assess(projected: Floats, layout: Layout) -> tuple[Tally, Floats, Floats]:
         )
     )
     intercepts, slopes = np.zeros((n_blocks, c + 1)), np.zeros((n_blocks, c + 1, d))
-    tally = empty_tally(projected, layout)
+    tally = empty_tally(projected, layout.n_scored)
     _assess(projected, layout, work, tally, intercepts, slopes)
     return tally, intercepts, slopes
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rpdask.kernels.jit import kernel
+from rpdask.kernels.lanes import count, first, load_first, width
 from rpdask.kernels.scoring import Floats, Integers
 
 
@@ -22,8 +23,12 @@ def _place(values: Floats, features: Integers, knots: Floats) -> None:
     for row in values:
         for j in range(len(features)):
             own, value, below, reached = knots[features[j]], row[j], 0, 0
-            for k in range(len(own)):
-                below, reached = below + (own[k] < value), reached + (own[k] <= value)
+            for k in range(0, len(own), width(own)):
+                some, live = load_first(own, k, len(own) - k), first(own, len(own) - k)
+                below, reached = (
+                    below + count(live & (some < value)),
+                    reached + count(live & (some <= value)),
+                )
             if reached > below:
                 row[j] = (below + reached - 1) / (2 * last)
             elif below == 0 or below > last:

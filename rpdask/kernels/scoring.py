@@ -27,6 +27,10 @@ class Layout(NamedTuple):
     scored: Integers  # The same as `train`, unless validation rows follow the training rows.
     leave_out: bool
 
+    @property
+    def n_scored(self) -> int:
+        return int(self.scored[-1] - self.scored[0])
+
 
 class Tally(NamedTuple):
     """What scoring the candidates of some blocks yields."""
@@ -46,11 +50,10 @@ def empty_votes(n_blocks: int, n_rows: int) -> Votes:
     return np.empty((n_blocks, n_rows + MOST_LANES), np.int16)
 
 
-def empty_tally(projected: Floats, layout: Layout) -> Tally:
+def empty_tally(projected: Floats, n_scored: int) -> Tally:
     """Make room to score candidates of shape (n_blocks, n_candidates, n_components, n_rows)."""
     floors = np.zeros(projected.shape[:2], np.int64)
-    votes = empty_votes(len(projected), layout.scored[-1] - layout.scored[0])
-    return Tally(floors, np.full_like(floors, UNKNOWN), votes)
+    return Tally(floors, np.full_like(floors, UNKNOWN), empty_votes(len(projected), n_scored))
 
 
 @subroutine

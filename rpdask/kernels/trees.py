@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 from rpdask.kernels.draws import Keys, uniform
 from rpdask.kernels.jit import kernel, subroutine
+from rpdask.kernels.lanes import MOST_LANES, count, first, load, width
 from rpdask.kernels.scoring import Floats, Integers, Votes
 
 MOST_NODES = 8191
+_ROWS_PER_UNUSUAL = 5  # A component is sparse if all but one row in this many share a value.
+_ROWS_AT_ONCE = 128
 
 
 class Trees(NamedTuple):
@@ -22,17 +25,22 @@ class Trees(NamedTuple):
 
 
 class _Workspace(NamedTuple):
-    rows: Integers  # (n_rows,), grouped by node
+    rows: Integers  # (n_rows,), grouped by node, and so within one by class
+    spare: Integers  # (n_rows,)
+    nodes: Integers  # (n_rows,): where each row is now
     runs: Integers  # (n_nodes, 2): where each node's rows lie
     deck: Integers  # (n_components,), to draw from without repeats
-    values: Floats  # (n_rows,): one component of one node's rows
-    counts: Floats  # (2, n_classes): in the node, and left of a cut
+    values: Floats  # (n_rows + padding,): one component of one node's rows
+    counts: Integers  # (2, n_classes): in the node, and left of a cut
+    usual: Floats  # (n_components,): the value that most rows have, if one does
+    unusual: Integers  # The rows that lack it, component after component.
+    spans: Integers  # (n_components, 2): where each one's lie; all the rows' worth if too many do
 
 
 def grow(projected: Floats, labels: Integers, n_tries: int, keys: Keys) -> Trees:
-    """Grow a tree for each block, on its first len(labels) rows, trying `n_tries` cuts a node."""
-    n_blocks, d, _ = projected.shape
-    shape = n_blocks, min(2 * len(labels) - 1, MOST_NODES)
+    """Grow each block's tree on its first rows, whose `labels` are sorted, with `n_tries` cuts."""
+    (n_blocks, d, _), n_rows = projected.shape, len(labels)
+    shape = n_blocks, min(2 * n_rows - 1, MOST_NODES)
     trees = Trees(
         np.full(shape, -1, np.int32),
         np.zeros(shape),
@@ -40,11 +48,14 @@ def grow(projected: Floats, labels: Integers, n_tries: int, keys: Keys) -> Trees
         np.zeros((n_blocks, d)),
     )
     work = _Workspace(
-        np.empty(len(labels), np.int64),
+        *np.empty((3, n_rows), np.int64),
         np.empty((shape[1], 2), np.int64),
         np.empty(d, np.int64),
-        np.empty(len(labels)),
-        np.empty((2, labels.max() + 1)),
+        np.zeros(n_rows + MOST_LANES),
+        np.empty((2, labels.max() + 1), np.int64),
+        np.empty(d),
+        np.empty(d * (n_rows // _ROWS_PER_UNUSUAL + 1), np.int64),
+        np.empty((d, 2), np.int64),
     )
     _grow(projected, labels, n_tries, keys.copy(), work, trees)
     return trees
@@ -53,7 +64,7 @@ def grow(projected: Floats, labels: Integers, n_tries: int, keys: Keys) -> Trees
 def vote(projected: Floats, trees: Trees) -> Votes:
     """Classify rows of shape (n_blocks, n_components, n_rows), each block by its own tree."""
     votes = np.empty((len(projected), projected.shape[2]), np.int16)
-    _descend(projected, trees, votes)
+    _descend(projected, trees, *np.empty((2, _ROWS_AT_ONCE), np.uint64), votes)
     return votes
 
 
@@ -65,21 +76,24 @@ def _grow(
     least_to_split = 2 + 2 * (len(labels) // most_nodes)
     for block in range(len(projected)):
         for i in range(len(labels)):
-            work.rows[i] = i
+            work.rows[i], work.nodes[i] = i, 0
         for j in range(len(work.deck)):
             work.deck[j] = j
+        _list_unusual(projected[block], work)
         work.runs[0, 0], work.runs[0, 1], node, n_nodes = 0, len(labels), 0, 1
         while node < n_nodes:
             start, stop = work.runs[node, 0], work.runs[node, 1]
-            rows, position = work.rows[start:stop], 2 * node * len(work.deck)
+            rows = work.rows[start:stop]
             commonest = _count_classes(rows, labels, counts, uniform(keys[block], -2 - node))
             trees.targets[block, node], component = commonest, -1
             if counts[commonest] < len(rows) >= least_to_split and n_nodes + 2 <= most_nodes:
                 component, threshold, gain = _best_cut(
-                    projected[block], rows, labels, n_tries, keys[block], position, work
+                    projected[block], rows, labels, n_tries, keys[block], node, work
                 )
             if component >= 0:
-                middle = start + _partition(projected[block, component], rows, threshold)
+                middle = start + _partition(
+                    projected[block, component], rows, threshold, n_nodes, work
+                )
                 trees.components[block, node], trees.thresholds[block, node] = component, threshold
                 trees.targets[block, node] = n_nodes
                 trees.gains[block, component] += gain
@@ -90,17 +104,36 @@ def _grow(
 
 
 @subroutine
-def _count_classes(rows: Integers, labels: Integers, counts: Floats, chance: float) -> int:
+def _count_classes(rows: Integers, labels: Integers, counts: Integers, chance: float) -> int:
     """Give the commonest class. Chance decides where the search starts, and so a tie."""
     for g in range(len(counts)):
         counts[g] = 0
     for row in rows:
         counts[labels[row]] += 1
-    commonest = first = int(chance * len(counts))
+    commonest = origin = int(chance * len(counts))
     for step in range(len(counts)):
-        g = (first + step) % len(counts)
+        g = (origin + step) % len(counts)
         commonest = g if counts[g] > counts[commonest] else commonest
     return commonest
+
+
+@subroutine
+def _list_unusual(coordinates: Floats, work: _Workspace) -> None:
+    """List the few rows that matter in each sparse component, so that a cut need visit no others."""
+    n_rows, n_listed = len(work.rows), 0
+    for j, column in enumerate(coordinates):
+        a, b, c = column[0], column[n_rows // 2], column[n_rows - 1]
+        work.usual[j] = usual = b if b == c else a
+        work.spans[j, 0], work.spans[j, 1], stop = 0, n_rows, n_listed
+        if a != b and b != c and a != c:
+            continue
+        for row in range(n_rows):
+            if column[row] != usual:
+                work.unusual[stop], stop = row, stop + 1
+                if stop - n_listed > n_rows // _ROWS_PER_UNUSUAL:
+                    break
+        else:
+            work.spans[j, 0], work.spans[j, 1], n_listed = n_listed, stop, stop
 
 
 @subroutine
@@ -110,34 +143,31 @@ def _best_cut(
     labels: Integers,
     n_tries: int,
     key: np.uint64,
-    position: int,
+    node: int,
     work: _Workspace,
 ) -> tuple[int, float, float]:
     """Cut random components at random. Give the cut that lowers Gini's impurity most."""
-    deck, values, counts, left = work.deck, work.values, work.counts[0], work.counts[1]
+    deck, counts, left = work.deck, work.counts[0], work.counts[1]
     best_component, best_threshold, best_gain = -1, 0.0, -1.0
     for drawn in range(len(deck)):
-        pick = drawn + int(uniform(key, position + 2 * drawn) * (len(deck) - drawn))
+        position = 2 * (node * len(deck) + drawn)
+        pick = drawn + int(uniform(key, position) * (len(deck) - drawn))
         deck[drawn], deck[pick] = deck[pick], deck[drawn]
-        column, low, high = coordinates[deck[drawn]], np.inf, -np.inf
-        for i in range(len(rows)):
-            values[i] = value = column[np.uint64(rows[i])]
-            low, high = min(low, value), max(high, value)
-        threshold = low + uniform(key, position + 2 * drawn + 1) * (high - low)
-        if not threshold < high:
+        j, chance = deck[drawn], uniform(key, position + 1)
+        if work.spans[j, 1] - work.spans[j, 0] < len(rows):
+            threshold = _cut_sparse(coordinates[j], j, labels, node, chance, work)
+        else:
+            threshold = _cut(coordinates[j], rows, chance, work)
+        if np.isnan(threshold):
             continue
+        n_left = squares = left_squares = right_squares = 0
         for g in range(len(left)):
-            left[g] = 0
-        for i in range(len(rows)):
-            left[np.uint64(labels[np.uint64(rows[i])])] += values[i] <= threshold
-        n_left = squares = left_squares = right_squares = 0.0
-        for g in range(len(left)):
-            n_left, squares = n_left + left[g], squares + counts[g] ** 2
-            left_squares += left[g] ** 2
-            right_squares += (counts[g] - left[g]) ** 2
+            n_left, squares = n_left + left[g], squares + counts[g] * counts[g]
+            left_squares += left[g] * left[g]
+            right_squares += (counts[g] - left[g]) * (counts[g] - left[g])
         gain = left_squares / n_left + right_squares / (len(rows) - n_left) - squares / len(rows)
         if gain > best_gain:
-            best_component, best_threshold, best_gain = deck[drawn], threshold, gain
+            best_component, best_threshold, best_gain = j, threshold, gain
         n_tries -= 1
         if n_tries == 0:
             break
@@ -145,22 +175,80 @@ def _best_cut(
 
 
 @subroutine
-def _partition(column: Floats, rows: Integers, threshold: float) -> int:
+def _between(low: float, high: float, chance: float) -> float:
+    threshold = low + chance * (high - low)
+    return threshold if threshold < high else np.nan
+
+
+@subroutine
+def _cut(column: Floats, rows: Integers, chance: float, work: _Workspace) -> float:
+    """Give a threshold, or NaN if the rows are all alike, and count each class left of it."""
+    values, low, high = work.values, np.inf, -np.inf
+    for i in range(len(rows)):
+        values[i] = x = column[np.uint64(rows[i])]
+        low, high = low if low < x else x, high if high > x else x
+    threshold, start = _between(low, high, chance), 0
+    for g in range(work.counts.shape[1]):
+        n_left, stop = 0, start + work.counts[0, g]
+        for i in range(start, stop, width(values)):
+            n_left += count((load(values, i) <= threshold) & first(values, stop - i))
+        work.counts[1, g], start = n_left, stop
+    return threshold
+
+
+@subroutine
+def _cut_sparse(
+    column: Floats, j: int, labels: Integers, node: int, chance: float, work: _Workspace
+) -> float:
+    """Do as `_cut` does, for a node that has more rows than the component has unusual ones."""
+    n_inside, low = 0, work.usual[j]
+    for row in work.unusual[work.spans[j, 0] : work.spans[j, 1]]:
+        work.spare[n_inside] = row
+        n_inside += work.nodes[np.uint64(row)] == node
+    high = low
+    for row in work.spare[:n_inside]:
+        low, high = min(low, column[row]), max(high, column[row])
+    threshold = _between(low, high, chance)
+    usual_is_left = int(work.usual[j] <= threshold)
+    for g in range(work.counts.shape[1]):
+        work.counts[1, g] = usual_is_left * work.counts[0, g]
+    for row in work.spare[:n_inside]:
+        work.counts[1, labels[row]] += int(column[row] <= threshold) - usual_is_left
+    return threshold
+
+
+@subroutine
+def _partition(
+    column: Floats, rows: Integers, threshold: float, left_child: int, work: _Workspace
+) -> int:
+    """Move the rows that go left to the front, keeping the order on each side."""
     n_left = 0
     for i in range(len(rows)):
-        row = rows[i]
-        rows[i], rows[n_left] = rows[n_left], row
-        n_left += column[row] <= threshold
+        row = rows[np.uint64(n_left)] = work.spare[np.uint64(i - n_left)] = rows[i]
+        goes_left = column[np.uint64(row)] <= threshold
+        work.nodes[np.uint64(row)], n_left = left_child + 1 - goes_left, n_left + goes_left
+    for i in range(len(rows) - n_left):
+        rows[n_left + i] = work.spare[i]
     return n_left
 
 
 @kernel
-def _descend(projected: Floats, trees: Trees, votes: Votes) -> None:
+def _descend(projected: Floats, trees: Trees, rows: Keys, nodes: Keys, votes: Votes) -> None:
+    """Take many rows down a level at a time, so that they wait for memory together."""
     for block in range(votes.shape[0]):
-        components, thresholds = trees.components[block], trees.thresholds[block]
-        for row in range(votes.shape[1]):
-            node = 0
-            while components[node] >= 0:
-                goes_right = projected[block, components[node], row] > thresholds[node]
-                node = trees.targets[block, node] + goes_right
-            votes[block, row] = trees.targets[block, node]
+        components, targets = trees.components[block], trees.targets[block]
+        for start in range(0, votes.shape[1], len(rows)):
+            n_moving = min(len(rows), votes.shape[1] - start)
+            for i in range(n_moving):
+                rows[i], nodes[i] = start + i, 0
+            while n_moving > 0:
+                n_before, n_moving = n_moving, 0
+                for i in range(n_before):
+                    row, node = rows[i], nodes[i]
+                    value = projected[block, np.uint64(max(components[node], 0)), row]
+                    votes[block, row] = targets[node]  # The last, at a leaf, is the class.
+                    rows[np.uint64(n_moving)] = row
+                    nodes[np.uint64(n_moving)] = targets[node] + (
+                        value > trees.thresholds[block, node]
+                    )
+                    n_moving += components[node] >= 0

@@ -41,7 +41,7 @@ class External(Learner):
         return count_in_turn(projected, count)
 
     def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
-        votes = np.empty((len(keys), layout.scored[-1] - layout.scored[0]), np.int16)
+        votes = np.empty((len(keys), layout.n_scored), np.int16)
         classifiers, labels = np.empty(len(keys), object), labels_of(layout.train)
         for block, rows in enumerate(projected):
             template = self._seeded(keys[block])

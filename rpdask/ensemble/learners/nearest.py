@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rpdask.ensemble.copies import find_copies, has_copies
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, count_in_turn, has_shapes
 from rpdask.kernels import knn
 from rpdask.kernels.draws import Keys, subsets
+from rpdask.kernels.knn import Queries
 from rpdask.kernels.scoring import UNKNOWN, Floats, Integers, Layout, Tally, Votes
 
 # A tree beats meeting every point from 700 of them, and from 30% more for each dimension,
@@ -26,29 +28,44 @@ class Nearest(Learner):
     class_order: tuple[int, ...] = ()
 
     def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
-        precedence = self._precedence(keys)
-        if layout.train[-1] < _SLOW_POINTS:
-            tally, _ = self._assess(projected, layout, precedence)
+        precedence, queries = self._precedence(keys), knn.scored_rows(layout)
+        copied = projected.dtype == np.float64 and has_copies(
+            projected
+        )  # Float32 gives up on ties.
+        if layout.train[-1] < _SLOW_POINTS and not copied:
+            tally, _ = self._assess(projected, layout, queries, precedence)
             return tally.floors, tally.ceilings
+        assess = self._assess_originals if copied else self._assess
 
         def count(block: int, rows: Floats, limit: int) -> tuple[int, int]:
-            tally, _ = self._assess(rows[None, None], layout, precedence[block, None], limit)
+            tally, _ = assess(rows[None, None], layout, queries, precedence[block, None], limit)
             return tally.floors.item(), tally.ceilings.item()
 
         return count_in_turn(projected, count)
 
     def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
-        precedence, points = self._precedence(keys), projected[..., : layout.train[-1]].copy()
-        tally, ks = self._assess(projected[:, None], layout, precedence)
-        bounds = np.tile(layout.train, (len(keys), 1))
-        return tally.votes, {"points": points, "bounds": bounds, "ks": ks, "precedence": precedence}
+        precedence, queries = self._precedence(keys), knn.scored_rows(layout)
+        if has_copies(projected):
+            each = zip(projected[:, None, None], precedence[:, None], strict=True)
+            parts = [self._assess_originals(rows, layout, queries, order) for rows, order in each]
+        else:
+            parts = [self._assess(projected[:, None], layout, queries, precedence)]
+        return np.concatenate([tally.votes[:, : layout.n_scored] for tally, _ in parts]), {
+            "points": projected[..., : layout.train[-1]].copy(),
+            "bounds": np.tile(layout.train, (len(keys), 1)),
+            "ks": np.concatenate([ks for _, ks in parts]),
+            "precedence": precedence,
+        }
 
     def vote(self, projected: Floats, rules: Rules) -> Votes:
-        bounds = rules["bounds"][0]
-        by_tree = _repays_a_tree(bounds[-1], *projected.shape[1:])
-        return knn.vote(
-            projected, rules["points"], bounds, rules["ks"], rules["precedence"], by_tree
-        )
+        if not has_copies(projected):
+            return _vote(projected, rules, slice(None))
+        votes = np.empty((len(projected), projected.shape[2]), np.int16)
+        for block, rows in enumerate(projected):
+            originals, groups = find_copies(rows)
+            fewer = rows.take(originals, axis=1)[None]
+            votes[block] = _vote(fewer, rules, slice(block, block + 1))[0, groups]
+        return votes
 
     def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
         n_met = min(n_train, _least_for_a_tree(n_components))
@@ -78,11 +95,44 @@ class Nearest(Learner):
         return np.array(self.class_order)[subsets(keys, n_classes, n_classes)]
 
     def _assess(
-        self, projected: Floats, layout: Layout, precedence: Integers, limit: int = UNKNOWN
+        self,
+        projected: Floats,
+        layout: Layout,
+        queries: Queries,
+        precedence: Integers,
+        limit: int = UNKNOWN,
     ) -> tuple[Tally, Integers]:
-        n_scored = layout.scored[-1] - layout.scored[0]
-        by_tree = _repays_a_tree(layout.train[-1], projected.shape[2], n_scored)
-        return knn.assess(projected, layout, np.array(self.grid), precedence, by_tree, limit)
+        grid, n_queries = np.array(self.grid), len(queries.classes)
+        by_tree = n_queries == layout.n_scored and _repays_a_tree(
+            layout.train[-1], projected.shape[2], n_queries
+        )
+        return knn.assess(projected, layout.train, queries, grid, precedence, by_tree, limit)
+
+    def _assess_originals(
+        self,
+        candidate: Floats,
+        layout: Layout,
+        queries: Queries,
+        precedence: Integers,
+        limit: int = UNKNOWN,
+    ) -> tuple[Tally, Integers]:
+        """Classify one row of each group of copies, since each would meet all the others."""
+        rows = candidate[0, 0]
+        scored = rows[:, layout.scored[0] : layout.scored[-1]]
+        originals, groups = find_copies(scored, queries.classes)
+        if len(originals) > min(layout.n_scored / 2, 2 * _least_for_a_tree(len(rows))):
+            return self._assess(candidate, layout, queries, precedence, limit)
+        own_points = originals if layout.leave_out else originals[:0]
+        fewer = Queries(rows.shape[1], queries.classes[originals], np.bincount(groups), own_points)
+        rows = np.hstack([rows, scored.take(originals, axis=1)])
+        tally, ks = self._assess(rows[None, None], layout, fewer, precedence, limit)
+        return tally._replace(votes=tally.votes[:, groups]), ks
+
+
+def _vote(projected: Floats, rules: Rules, blocks: slice) -> Votes:
+    points, ks, precedence = (rules[name][blocks] for name in ("points", "ks", "precedence"))
+    by_tree = _repays_a_tree(points.shape[2], *projected.shape[1:])
+    return knn.vote(projected, points, rules["bounds"][0], ks, precedence, by_tree)
 
 
 def _least_for_a_tree(n_components: int) -> float:
