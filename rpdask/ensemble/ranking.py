@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from rpdask.ensemble.rows import Matrix
-from rpdask.kernels.ranks import place
+from rpdask.kernels.rescaling import place
 from rpdask.kernels.scoring import Floats
 
 _KNOTS = 32

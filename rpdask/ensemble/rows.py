@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from rpdask.kernels.rescaling import scale_into
 from rpdask.kernels.scoring import Floats, Integers
 
 Matrix = Any  # (n_rows, n_features): a NumPy array, or a SciPy sparse array in CSR form.
@@ -22,6 +23,10 @@ class Scaling(NamedTuple):
 
     center: Floats
     factor: Floats
+
+    def is_whole(self) -> bool:
+        """Tell whether arrays from a file fit together, since the kernels check no index."""
+        return self.center.ndim == 1 and self.center.shape == self.factor.shape
 
 
 class Rows(ABC):
@@ -153,17 +158,14 @@ def _rounded(values: Floats, rough: bool) -> Floats:
 def scale_rows(X: Matrix, scaling: Scaling, order: Integers) -> Rows:
     """Copy the rows X[order], scaled."""
     center, factor = scaling
-    with np.errstate(over="ignore"):
-        if sparse.issparse(X):
-            matrix = sparse.csr_array(X[order], dtype=np.float64)
+    if sparse.issparse(X):
+        matrix = sparse.csr_array(X[order], dtype=np.float64)
+        with np.errstate(over="ignore"):
             matrix.data = np.clip(matrix.data * factor[matrix.indices], -_FARTHEST, _FARTHEST)
             return SparseRows(matrix, center * factor)
-        columns = np.empty((X.shape[1], len(order)))
-        step = max(_CELLS_IN_CACHE // X.shape[1], 64)
-        across = _CELLS_IN_CACHE // max(min(step, len(order)), 1)
-        for top, left in product(range(0, len(order), step), range(0, X.shape[1], across)):
-            rows, features = slice(top, top + step), slice(left, left + across)
-            chunk = X[order[rows], features] - center[features]
-            chunk *= factor[features]
-            columns[features, rows] = np.clip(chunk, -_FARTHEST, _FARTHEST, out=chunk).T
-        return DenseRows(columns)
+    columns, down = np.empty((X.shape[1], len(order))), max(_CELLS_IN_CACHE // X.shape[1], 64)
+    across = _CELLS_IN_CACHE // max(min(down, len(order)), 1)
+    for top, left in product(range(0, len(order), down), range(0, X.shape[1], across)):
+        cells = np.ascontiguousarray(X[order[top : top + down], left : left + across], np.float64)
+        scale_into(columns, top, left, cells, center, factor, _FARTHEST)
+    return DenseRows(columns)

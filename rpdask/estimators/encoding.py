@@ -71,11 +71,8 @@ class Encoding:
             raise ValueError(f"Column {empty[0]!r} has no values at all. Leave it out.")
         if many := [names[j] for j in levels if len(levels[j]) > MOST_LEVELS]:
             raise ValueError(f"Column {many[0]!r} has more than {MOST_LEVELS} levels. Is it an ID?")
-        center, factor, steps, floors = np.zeros((4, numbers.shape[1]))
-        for j, column in enumerate(numbers.T):
-            center[j], factor[j], steps[j], floors[j] = _describe(
-                column[~np.isnan(column)].astype(np.float64)
-            )
+        parts = np.array_split(numbers.T, min(numbers.size // 2**20, numbers.shape[1]) + 1)
+        center, factor, steps, floors = np.hstack([_describe(columns) for columns in parts])
         if not levels and not factor.any():
             raise ValueError(f"No column varies among the rows (n_samples={len(numbers)}).")
         final, search = (
@@ -121,15 +118,22 @@ def _levels_of(cells: "pd.Series[Any]") -> list[Any]:
     return sorted(cells.dropna().unique().tolist(), key=str)
 
 
-def _describe(values: Floats) -> tuple[float, float, float, float]:
-    """Give a feature's centre and standardising factor; then its smallest step and variance."""
-    distinct = np.unique(values)
-    span, size = distinct[-1] - distinct[0], np.abs(distinct[[0, -1]]).max()
-    if span <= max(1e-14 * size, 1e-250):
-        return distinct[0], 0.0, 0.0, 0.0
+def _describe(columns: Floats) -> Floats:
+    """Give the features' centres and standardising factors; then their least steps and variances."""
+    ordered = np.array(columns, np.float64, order="C")
+    ordered.sort()  # Missing cells come last.
+    places = np.outer((~np.isnan(ordered)).sum(axis=1) - 1, [0, 0.25, 0.5, 0.75, 1])
+    below, above = (
+        np.take_along_axis(ordered, f(places).astype(int), 1) for f in (np.floor, np.ceil)
+    )
     # The median stays among the bulk of the rows, where an outlier would drag the mean away.
-    low, center, high = np.quantile(values, [0.25, 0.5, 0.75])
-    deviation = span * np.std((values - center) / span)
-    typical = min((high - low) / deviation, 1) or 1
-    step = np.diff(distinct).min() / deviation
-    return center, 1 / deviation, step, max((_NARROWEST * typical) ** 2, 1e-200)
+    least, low, center, high, most = (below + (above - below) * (places % 1)).T
+    varies = most - least > np.maximum(1e-14 * np.maximum(most, -least), 1e-250)
+    span, gaps = np.where(varies, most - least, 1), np.diff(ordered)
+    deviations = np.where(
+        varies, span * np.nanstd((ordered - center[:, None]) / span[:, None], 1), 1
+    )
+    typical = np.where(high > low, np.minimum((high - low) / deviations, 1), 1)
+    steps = gaps.min(axis=1, where=gaps > 0, initial=np.inf) / deviations
+    floors = np.maximum((_NARROWEST * typical) ** 2, 1e-200)
+    return np.array([np.where(varies, center, least), varies / deviations, steps, floors])

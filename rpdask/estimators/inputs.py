@@ -32,7 +32,7 @@ def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
     if X.dtype.kind not in "biuf":
         X = X.astype(np.float64)
     values = X.data if sparse.issparse(X) else X
-    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+    if not _is_finite(values):
         if sparse.issparse(X):
             cells = X.tocoo()
             places = np.transpose(cells.coords)[~np.isfinite(cells.data)]
@@ -46,6 +46,13 @@ def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
             "Fill missing cells first, for example with sklearn.impute.SimpleImputer in a pipeline."
         )
     return X
+
+
+def _is_finite(values: NDArray[Any]) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):  # The sum is quick, but it can overflow.
+        return bool(
+            values.dtype.kind != "f" or np.isfinite(values.sum()) or np.isfinite(values).all()
+        )
 
 
 def check_targets(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:

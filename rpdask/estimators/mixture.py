@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import dask
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -284,9 +283,9 @@ def em_runs(shared: tuple[Sequence[Callable[[Floats], Any]], Floats], batch: ran
 
 
 def _count_distinct(columns: Floats, enough: int) -> int:
-    found = 0
-    for n_rows in 10 * enough, columns.shape[1]:
-        found = (
-            found if found >= enough else len(pd.DataFrame(columns[:, :n_rows].T).drop_duplicates())
-        )
-    return found
+    found = set()
+    for row in columns.T:
+        found.add(np.nan_to_num(row + 0.0, nan=np.inf).tobytes())  # Adding 0 turns -0 into it.
+        if len(found) == enough:
+            break
+    return len(found)

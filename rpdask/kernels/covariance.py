@@ -17,6 +17,20 @@ RIDGE = 1e-8
 
 
 @subroutine
+def dot(left: Floats, right: Floats, n_terms: int) -> float:
+    """Give the inner product of the first `n_terms` values."""
+    n_whole, product = n_terms - n_terms % width(left), 0.0
+    if n_whole:
+        sums = full(left, 0.0)
+        for start in range(0, n_whole, width(left)):
+            sums += load(left, start) * load(right, start)
+        product = total(sums)
+    for i in range(np.uint64(n_whole), np.uint64(n_terms)):
+        product += left[i] * right[i]
+    return product
+
+
+@subroutine
 def add_moments(
     rows: Floats, start: int, stop: int, centered: Floats, mean: Floats, scatter: Floats
 ) -> None:
@@ -36,19 +50,26 @@ def add_moments(
             store(centered, (j, tile), load(rows, (j, start + tile * n_lanes)) - center)
         store(centered, (j, n_whole), where(in_last, tail - center, 0.0))
     for j in range(n_components):
-        for k in range(0, j + 1, 3):  # Three sums at once hide each one's latency.
-            k1, k2 = min(k + 1, j), min(k + 2, j)
-            sums = sums1 = sums2 = full(rows, 0.0)
-            for tile in range(n_whole + 1):
-                x = load(centered, (j, tile))
-                sums += x * load(centered, (k, tile))
-                sums1 += x * load(centered, (k1, tile))
-                sums2 += x * load(centered, (k2, tile))
-            scatter[j, k] += total(sums)
-            if k1 > k:
-                scatter[j, k1] += total(sums1)
-            if k2 > k1:
-                scatter[j, k2] += total(sums2)
+        for k in range(0, j + 1, 3):
+            for offset, entry in enumerate(three_sums(centered[j, : n_whole + 1], centered, k, j)):
+                if k + offset <= j:
+                    scatter[j, k + offset] += entry
+
+
+@subroutine
+def three_sums(tiles: Floats, others: Floats, k: int, last: int) -> tuple[float, float, float]:
+    """Give the inner products of `tiles` with others[k], and the next two up to `last`.
+
+    Three sums at once hide each one's latency.
+    """
+    k1, k2 = min(k + 1, last), min(k + 2, last)
+    sums = sums1 = sums2 = full(tiles, 0.0)
+    for tile in range(len(tiles)):
+        x = load(tiles, tile)
+        sums += x * load(others, (k, tile))
+        sums1 += x * load(others, (k1, tile))
+        sums2 += x * load(others, (k2, tile))
+    return total(sums), total(sums1), total(sums2)
 
 
 @subroutine
@@ -69,10 +90,7 @@ def whiten(
         # Regress coordinate j on each whitened one before it.
         variance = unexplained = scatter[j, j] * shrink + ridge * variances[j]
         for k in range(j):
-            slope = 0.0
-            for i in range(k + 1):
-                slope += whitener[k, i] * scatter[j, i]
-            slope *= shrink
+            slope = dot(whitener[k], scatter[j], k + 1) * shrink
             unexplained -= slope * slope
             for i in range(k + 1):
                 whitener[j, i] -= slope * whitener[k, i]

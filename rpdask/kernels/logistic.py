@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rpdask.kernels.covariance import whiten, whiten_all
+from rpdask.kernels.covariance import dot, three_sums, whiten, whiten_all
 from rpdask.kernels.discriminants import no_ranking, rank
 from rpdask.kernels.jit import kernel, subroutine
 from rpdask.kernels.lanes import (
@@ -133,9 +133,7 @@ def _maximise(work: _Workspace) -> None:
         whiten(work.hessian, 1, work.diagonal, 1e-14, root)
         lowest, decrement = loss, 0.0
         for i in range(len(weights)):
-            whitened = step[i] = 0.0
-            for k in range(i + 1):
-                whitened += root[i, k] * work.gradient[k]
+            whitened, step[i] = dot(root[i], work.gradient, i + 1), 0.0
             for k in range(i + 1):
                 step[k] += whitened * root[i, k]
             decrement += whitened * whitened
@@ -183,12 +181,11 @@ def _differentiate(work: _Workspace) -> None:
                 for tile in range(n_tiles):
                     weight = load(chances, (a, tile)) * (1.0 * (a == b) - load(chances, (b, tile)))
                     store(work.weighted, tile, weight * load(design, (j, tile)))
-                for k in range(j + 1):
-                    products = full(design, 0.0)
-                    for tile in range(n_tiles):
-                        products += load(work.weighted, tile) * load(design, (k, tile))
-                    work.hessian[i, b * n_terms + k] = entry = total(products)
-                    work.hessian[a * n_terms + k, b * n_terms + j] = entry
+                for start in range(0, j + 1, 3):
+                    for offset, entry in enumerate(three_sums(work.weighted, design, start, j)):
+                        k = min(start + offset, j)
+                        work.hessian[i, b * n_terms + k] = entry
+                        work.hessian[a * n_terms + k, b * n_terms + j] = entry
             ridge = RIDGE * (j < n_terms - 1)
             work.gradient[i] = total(sums) - ridge * work.weights[i]
             work.hessian[i, i] += ridge

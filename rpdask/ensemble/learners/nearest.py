@@ -120,7 +120,7 @@ class Nearest(Learner):
         rows = candidate[0, 0]
         scored = rows[:, layout.scored[0] : layout.scored[-1]]
         originals, groups = find_copies(scored, queries.classes)
-        if len(originals) > min(layout.n_scored / 2, 2 * _least_for_a_tree(len(rows))):
+        if len(originals) > min(layout.n_scored / 2, _least_for_a_tree(len(rows))):
             return self._assess(candidate, layout, queries, precedence, limit)
         own_points = originals if layout.leave_out else originals[:0]
         fewer = Queries(rows.shape[1], queries.classes[originals], np.bincount(groups), own_points)
