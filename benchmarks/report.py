@@ -25,6 +25,18 @@ def best_seconds(job, repeats=5, warm=True):
     return min(times)
 
 
+def rows_for(n, p, classes=2, form=None, seed=0):
+    """Draw normal rows whose classes differ in the first eight features."""
+    X, y = np.random.default_rng(seed).normal(size=(n, p)), np.arange(n) % classes
+    X[:, :8] += np.random.default_rng(0).normal(0, 0.6, (classes, min(p, 8)))[y]
+    return X if form is None else form(X), y
+
+
+def rounded(number):
+    """Write two significant digits, with no exponent."""
+    return np.format_float_positional(number, 2, fractional=False, trim="-")
+
+
 def print_table(title, table):
     """Print a data frame as Markdown."""
     print(f"\n### {title}\n\n| {table.index.name or ''} | {' | '.join(map(str, table.columns))} |")

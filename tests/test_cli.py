@@ -77,7 +77,8 @@ def test_fit_says_what_it_read_and_the_seed_it_drew(run):
 
 def test_columns_are_aligned_by_name_in_any_chunks(predict, monkeypatch):
     expected = predict(FRAME)
-    monkeypatch.setattr(delimited, "_CHUNK_CHARACTERS", 0)
+    monkeypatch.setattr(delimited, "_FIRST_CHARACTERS", 0)
+    monkeypatch.setattr(delimited, "_LATER_CHARACTERS", 0)
     shuffled = (
         FRAME[list("edcba")].rename(columns=str.upper).assign(note="x", animal=FRAME["animal"])
     )
@@ -134,7 +135,8 @@ def test_no_output_is_half_written_or_replaces_an_input(run, predict, folder, mo
         "evaluate data.csv --report data.csv",
     ):
         assert "would replace" in run(line, status=1).stderr
-    monkeypatch.setattr(delimited, "_CHUNK_CHARACTERS", 0)
+    monkeypatch.setattr(delimited, "_FIRST_CHARACTERS", 0)
+    monkeypatch.setattr(delimited, "_LATER_CHARACTERS", 0)
     (folder / "out.csv").write_text("earlier")
     spoiled = pd.concat([*[FRAME] * 20, FRAME[:1].assign(b="oops")])
     assert "line 1202, column 3" in predict(spoiled, "-o out.csv", 1)

@@ -6,8 +6,11 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from rpdask import read_table
+from rpdask.files.tables import delimited
 
 VALUES = np.random.default_rng(0).normal(5, 2, (12, 3)).round(2)
 LABELS = ["sain", "malade é"] * 6
@@ -257,3 +260,33 @@ def test_amounts_with_units_are_no_id(read, unit):
 def test_a_parquet_column_of_lists_is_named(read):
     with pytest.raises(ValueError, match="'b' \\(such as '\\(a list"):
         read(binary(FRAME.assign(b=[[1, 2]] * 12).to_parquet), name="data.parquet")
+
+
+@settings(
+    max_examples=150, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+@given(
+    lines=st.lists(
+        st.sampled_from(
+            ["", ",,,", " ", "1,2,x", "1,2,3,x,", "1,2,3,x,4", '1,2,3,"x\ny"', '1,"2",3,"x,y"']
+            + ['1,2,3,"x', "1,NA,,x", "1,2,oops,x", '"","","",""', *["1.5,2,3,x"] * 12]
+        ),
+        max_size=8,
+    ),
+    size=st.sampled_from([1, 25, 10**6]),
+)
+def test_reading_in_bulk_is_reading_line_by_line(read, lines, size):
+    def outcome():
+        try:
+            table = read(CSV + BODY * 30 + "\n".join(lines), "label")
+        except ValueError as error:
+            return str(error)
+        return table.features.assign(label=table.labels).to_csv()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_FIRST_CHARACTERS", len(BODY) * 31)
+        patch.setattr(delimited, "_LATER_CHARACTERS", size)
+        patch.setattr(delimited, "_CHARACTERS_PER_COLUMN", 0)
+        in_bulk = outcome()
+        patch.setattr(delimited.Delimited, "_parse_if_plain", lambda *_: None)
+        assert outcome() == in_bulk

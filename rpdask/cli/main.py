@@ -1,5 +1,7 @@
 """The `rpdask` command. Results go to standard output, and messages to standard error."""
 
+import atexit
+import gc
 import re
 import signal
 import sys
@@ -33,6 +35,10 @@ class _Commands(click.Group):
     """Turns a failure into one message, and a request to terminate into an orderly exit."""
 
     def invoke(self, context: click.Context) -> Any:
+        # The libraries make a million lasting objects. Searching them for garbage, while they are
+        # imported and again on exit, would take a third of a small fit's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         if threading.current_thread() is threading.main_thread():
             earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             context.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))

@@ -80,7 +80,7 @@ def _grow(
         for j in range(len(work.deck)):
             work.deck[j] = j
         _list_unusual(projected[block], work)
-        work.runs[0, 0], work.runs[0, 1], node, n_nodes = 0, len(labels), 0, 1
+        work.runs[0, 0], work.runs[0, 1], node, n_nodes = 0, len(labels), np.int64(0), 1
         while node < n_nodes:
             start, stop = work.runs[node, 0], work.runs[node, 1]
             rows = work.rows[start:stop]

@@ -18,6 +18,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
+_GROUPED_BY = {mark: re.compile(_GROUPED.format(f"[{mark}]")) for mark in ".,"}
 
 
 def is_number(cell: str) -> bool:
@@ -56,14 +57,15 @@ def find_notation(columns: Iterable[Iterable[str]], separator: str) -> Notation:
     doubtful: dict[str, str] = {}
     for column in columns:
         cells = list(column)
-        if sum(map(is_word, cells)) > len(cells) / 2:
+        numbers = list(filter(is_number, cells))
+        if len(numbers) < len(cells) / 2 and sum(map(is_word, cells)) > len(cells) / 2:
             continue
         has_integers = any(cell.isdecimal() for cell in cells)
-        for cell in filter(is_number, cells):
-            mark = max(".,", key=cell.rfind)
+        for cell in numbers:
+            mark = "," if cell.rfind(",") > cell.rfind(".") else "."
             if mark not in cell:
                 continue
-            if not re.fullmatch(_GROUPED.format(f"[{mark}]"), cell):
+            if not _GROUPED_BY[mark].fullmatch(cell):
                 evidence[mark] += 1
             elif cell.count(mark) > 1:
                 evidence["," if mark == "." else "."] += 1

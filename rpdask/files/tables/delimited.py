@@ -3,10 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator
-from itertools import chain, islice
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain, count, islice
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 
 from rpdask.files.tables import layout, names
@@ -15,8 +17,10 @@ from rpdask.files.tables.sheet import MOST_COLUMNS, Sheet
 from rpdask.files.tables.table import Format, counted
 
 _LONGEST_LINE = 50 * MOST_COLUMNS
-_CHUNK_CHARACTERS = 2**24
-_QUOTED = re.compile(r'"[^"]*"')
+# The first chunk decides the columns' roles, so it is large. Later ones are quicker in cache.
+_FIRST_CHARACTERS, _LATER_CHARACTERS = 2**24, 2**21
+_CHARACTERS_PER_COLUMN = 4000  # Fewer would not repay what pandas spends on a column.
+_QUOTED = re.compile(r'"[^"\n]*"')
 
 
 class Delimited(Sheet):
@@ -44,6 +48,8 @@ class Delimited(Sheet):
             if given.decimal
             else find_notation(found.sample, self.separator)
         )
+        # GEO ends its tables with a marker.
+        self._blank = re.compile(rf'(?:!\w+_table_end)?[\s"{re.escape(self.separator)}]*')
         self.n_rows = size // max(map(len, head))
         self.notes = [
             *[f"{counted(found.n_titles, 'title row')} skipped"] * (found.n_titles > 0),
@@ -54,37 +60,58 @@ class Delimited(Sheet):
         ]
 
     def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
-        most = max(_CHUNK_CHARACTERS, min(4000 * len(self.names), 2**28))
-        rows: dict[int, str] = {}
-        size = 0
-        for number, row in self._rows():
-            rows[number] = row
-            size += len(row)
-            if size > most:
-                yield self._parse(rows, as_text)
-                rows, size = {}, 0
-        if rows:
-            yield self._parse(rows, as_text)
-
-    def _rows(self) -> Iterator[tuple[int, str]]:
-        """Yield each data row's line number and text, with just as many cells as columns."""
-        separator, width = self.separator, len(self.names)
-        # GEO ends its tables with a marker.
-        blank, n_empty = re.compile(rf'(!\w+_table_end)?[\s"{re.escape(separator)}]*'), 0
+        least, size = min(_CHARACTERS_PER_COLUMN * len(self.names), 2**28), _FIRST_CHARACTERS
+        self._n_lines, self._n_empty = self._skipped + self._layout.lines_before, 0
         with self._open() as file:
-            lines = islice(
-                enumerate(_lines(file), 1), self._skipped + self._layout.lines_before, None
-            )
-            for number, line in lines:
-                if blank.fullmatch(line):
-                    n_empty += separator in line.strip("\n ")
-                    continue
-                self.n_empty_rows = n_empty
-                bare = _QUOTED.sub("q", line) if '"' in line else line
-                n_cells = len(bare.split()) if separator == " " else bare.count(separator) + 1
-                if n_cells != width or '"' in bare:
-                    line = self._rewrite(number, chain([line], (more for _, more in lines)))
-                yield number, line
+            deque(islice(_lines(file), self._n_lines), maxlen=0)
+            while text := _checked(file.read(max(size, least))) + next(_lines(file), ""):
+                chunk = self._parse_if_plain(text, as_text)
+                if chunk is None and (rows := dict(self._rows(text, file))):
+                    chunk = self._parse("".join(rows.values()).encode(), list(rows), as_text)
+                if chunk is not None:
+                    size = _LATER_CHARACTERS
+                    yield chunk
+
+    def _parse_if_plain(self, text: str, as_text: Collection[int]) -> pd.DataFrame | None:
+        """Parse lines all at once, unless any of them may need a closer look."""
+        text = text.removesuffix("\n")
+        bare = _QUOTED.sub("q", text) if '"' in text else text
+        data = text.encode()
+        codes = np.frombuffer(data if bare is text else bare.encode(), np.uint8)
+        n_rows = int(np.count_nonzero(codes == ord("\n"))) + 1
+        # With the right total, a short row implies a long one, which pandas does refuse.
+        n_cells = np.count_nonzero(codes == ord(self.separator)) + n_rows
+        if self.separator == " " or n_cells != n_rows * len(self.names) or '"' in bare:
+            return None
+        if re.search(rf"\n{self._blank.pattern}\n", f"\n{text}\n"):
+            return None
+        try:
+            chunk = self._parse(data, range(self._n_lines + 1, self._n_lines + 1 + n_rows), as_text)
+        except ValueError:
+            return None
+        self._n_lines, self.n_empty_rows = self._n_lines + n_rows, self._n_empty
+        return chunk
+
+    def _rows(self, text: str, file: TextIO) -> Iterator[tuple[int, str]]:
+        """Yield each data row's line number and text, with just as many cells as columns."""
+        separator, width, own = self.separator, len(self.names), _lines(io.StringIO(text))
+        for line in self._counting(own):
+            if self._blank.fullmatch(line):
+                self._n_empty += separator in line.strip("\n ")
+                continue
+            number, self.n_empty_rows = self._n_lines, self._n_empty
+            bare = _QUOTED.sub("q", line) if '"' in line else line
+            n_cells = len(bare.split()) if separator == " " else bare.count(separator) + 1
+            if n_cells != width or '"' in bare:
+                line = self._rewrite(
+                    number, chain([line], self._counting(chain(own, _lines(file))))
+                )
+            yield number, line
+
+    def _counting(self, lines: Iterator[str]) -> Iterator[str]:
+        for line in lines:
+            self._n_lines += 1
+            yield line
 
     def _rewrite(self, number: int, lines: Iterator[str]) -> str:
         """Read a row that has trailing separators, or quotes that span lines."""
@@ -109,13 +136,15 @@ class Delimited(Sheet):
         csv.writer(text, delimiter=self.separator, quoting=csv.QUOTE_ALL).writerow(cells[:width])
         return text.getvalue()
 
-    def _parse(self, rows: dict[int, str], as_text: Collection[int]) -> pd.DataFrame:
+    def _parse(self, data: bytes, rows: Sequence[int], as_text: Collection[int]) -> pd.DataFrame:
+        # Text passes through pandas as numbers, since it would lose an ID such as NA.
+        codes: dict[str, int] = defaultdict(count().__next__)
         chunk = pd.read_csv(
-            io.BytesIO("".join(rows.values()).encode()),
+            io.BytesIO(data),
             sep=r"\s+" if self.separator == " " else self.separator,
             header=None,
             decimal=self.notation.decimal,
-            converters=dict.fromkeys(as_text, "_{}".format),  # Else an ID such as NA would be lost.
+            converters=dict.fromkeys(as_text, codes.__getitem__),
             na_values=MISSING,
             keep_default_na=False,
             skipinitialspace=True,
@@ -125,9 +154,10 @@ class Delimited(Sheet):
             raise ValueError(
                 f"a stray quote between lines {min(rows)} and {max(rows)} joins cells."
             )
+        texts = np.array(list(codes), object)
         for j in set(as_text):
-            chunk.isetitem(j, chunk[j].str[1:])
-        chunk.index = pd.Index(list(rows))
+            chunk.isetitem(j, pd.Series(texts[chunk[j].to_numpy()], dtype=object))
+        chunk.index = pd.Index(rows)
         return chunk
 
 
@@ -135,9 +165,13 @@ def _lines(file: TextIO) -> Iterator[str]:
     while line := file.readline(_LONGEST_LINE):
         if len(line) == _LONGEST_LINE:
             raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} characters.")
-        if "\0" in line:
-            raise ValueError("it is not a text table. If it is UTF-16, give --encoding utf-16-le.")
-        yield line
+        yield _checked(line)
+
+
+def _checked(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it is not a text table. If it is UTF-16, give --encoding utf-16-le.")
+    return text
 
 
 def _head(lines: Iterator[str]) -> list[str]:

@@ -72,6 +72,8 @@ class Sheet(ABC):
 
 def as_text(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     """Write a column of any type as a spreadsheet would show it."""
+    if cells.dtype == object and pd.api.types.infer_dtype(cells, skipna=False) == "string":
+        return cells
     shown = {value: show(value) for value in cells.dropna().unique()}
     return cells.astype(object).map(shown).fillna("").astype(object)
 
