@@ -3,7 +3,7 @@
     python benchmarks/shapes.py
 
 The yardstick is NumPy drawing each block's projections and multiplying the rows by them. The peers
-score each projection: SciPy's k-d tree for kNN, and scikit-learn's solver for logistic regression.
+then score each one: SciPy's k-d tree for kNN, and scikit-learn's solver for logistic regression.
 """
 
 import numpy as np
@@ -70,7 +70,7 @@ def measure(n, p, classes, form, **options):
         seconds = per_block(model, X, y)
         row[name] = rounded(seconds / yardstick)
         if name in PEERS:
-            peer = size * best_seconds(lambda x=name: PEERS[x](Z / Z.std(), y), 1)
+            peer = yardstick + size * best_seconds(lambda x=name: PEERS[x](Z / Z.std(), y), 1)
             row[name] += f" ({rounded(seconds / peer)})"
     return row
 

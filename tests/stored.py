@@ -12,7 +12,8 @@ import pandas as pd
 
 import rpdask
 from rpdask.files.tables.table import Table
-from rpdask.jobs.fitting import fit_table, prediction_columns
+from rpdask.jobs.fitting import fit_table
+from rpdask.jobs.predicting import prediction_columns
 
 # Arithmetic, since a random generator's stream may change.
 ROWS = pd.DataFrame(np.arange(30)[:, None] ** 2 * [7, 11, 13, 17] % 31, columns=list("abcd"))

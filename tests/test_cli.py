@@ -261,3 +261,12 @@ def test_groups_widen_the_intervals_of_a_test_file(run):
     line = f"evaluate data.csv --test test.csv {QUICK} --json"
     alone, grouped = (json.loads(run(line + x).stdout)["error"] for x in ("", " --groups animal"))
     assert grouped["standard_error"] == pytest.approx(3 * alone["standard_error"], rel=0.02)
+
+
+def test_a_class_that_is_left_out_is_left_out_of_the_test_file_too(run):
+    rare = FRAME[:2].assign(label="rare", animal=["r1", "r2"])
+    save(pd.concat([FRAME, rare]))
+    save(pd.concat([FRAME, rare.assign(label="Rare")]), "test.csv")
+    result = run(f"evaluate data.csv --test test.csv --min-class-size 3 {QUICK}")
+    assert result.stderr.count("Left out 2 rows of small classes: 'rare'") == 2
+    assert "Scored by 60 test rows" in result.stdout

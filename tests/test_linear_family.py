@@ -113,7 +113,8 @@ CHANGES = {
 def test_the_form_of_the_rows_changes_nothing(kind, change):
     def outputs(X):
         if kind == "regressor":
-            return RPEnsembleRegressor(n_components=X.shape[1], n_blocks=3).fit(X, y).predict(X)
+            whole = RPEnsembleRegressor(n_components=X.shape[1], n_blocks=3, random_state=0)
+            return whole.fit(X, y).predict(X)
         return DiscriminantAnalysis(kind).fit(X, y).predict_proba(X)
 
     X, y = blobs(90, 4, 3)

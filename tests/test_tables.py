@@ -262,19 +262,16 @@ def test_a_parquet_column_of_lists_is_named(read):
         read(binary(FRAME.assign(b=[[1, 2]] * 12).to_parquet), name="data.parquet")
 
 
+ODD_LINES = [
+    *("", ",,,", " ", '"","","",""', "1,2,x", "1,2,3,x,", "1,2,3,x,4", "1,NA,,x", "1,2,oops,x"),
+    *('1,2,3,"x\ny"', '1,"2",3,"x,y"', '1,2,3,"x', *["1.5,2,3,x"] * 12),
+]
+
+
 @settings(
     max_examples=150, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
-@given(
-    lines=st.lists(
-        st.sampled_from(
-            ["", ",,,", " ", "1,2,x", "1,2,3,x,", "1,2,3,x,4", '1,2,3,"x\ny"', '1,"2",3,"x,y"']
-            + ['1,2,3,"x', "1,NA,,x", "1,2,oops,x", '"","","",""', *["1.5,2,3,x"] * 12]
-        ),
-        max_size=8,
-    ),
-    size=st.sampled_from([1, 25, 10**6]),
-)
+@given(st.lists(st.sampled_from(ODD_LINES), max_size=8), st.sampled_from([1, 25, 10**6]))
 def test_reading_in_bulk_is_reading_line_by_line(read, lines, size):
     def outcome():
         try:

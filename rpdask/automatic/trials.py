@@ -1,22 +1,21 @@
 """Turn members into searches: on folds, to try them, and on all the rows, to keep them."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rpdask.automatic.members import Member
 from rpdask.ensemble import voting
-from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.folds import restrict
 from rpdask.ensemble.projections import Space
+from rpdask.ensemble.rounds import Run, run_in_rounds
 from rpdask.ensemble.rows import Matrix, Scaling, scale_rows
 from rpdask.ensemble.rowspace import cheapest_space
 from rpdask.ensemble.search import Search
 from rpdask.kernels.scoring import Floats, Integers, Layout
 
-Run = Callable[[dict[str, tuple[Search, range]]], dict[str, Blocks]]
 NO_ROWS = np.empty(0, np.int64)
 
 
@@ -60,8 +59,8 @@ class Bench:
         sizes, p = np.bincount(self._labels[split.train]), self._rows[member.scaling].n_features
         return member.n_components(p, sizes, member.learner(p, len(split.train), self._class_order))
 
-    def search(self, member: Member, split: Split, name: str, won: Integers) -> Search:
-        """Build a search whose seed follows from its name, favouring any axes that have `won`."""
+    def search(self, member: Member, split: Split, name: str) -> Search:
+        """Build a search whose seed follows from its name."""
         rows, key = self._rows[member.scaling], (member.scaling, member.projection)
         if key not in self._spaces:
             self._spaces[key] = cheapest_space(rows, member.projection, 1)
@@ -73,7 +72,7 @@ class Bench:
         # A discriminant cannot leave out a class's only row.
         leave_out = member.block_size > 1 and int(np.diff(layout.train).min()) > 1
         return Search(
-            space.favouring(won) if won.size else space,
+            space,
             layout._replace(leave_out=leave_out or member.base == "knn"),
             member.learner(rows.n_features, len(split.train), self._class_order),
             member.n_candidates(len(split.train)),
@@ -86,22 +85,23 @@ class Bench:
         self, members: Sequence[Member], folds: Sequence[Split], effort: float, run: Run
     ) -> list[Trial]:
         """Fit each member to each fold's training rows, redrawing included; vote on the rest."""
-        fitted: dict[tuple[Member, str], Blocks] = {}
-        favoured: dict[tuple[Member, str], Integers] = {}
-        for round_ in range(max(member.n_rounds for member in members)):
-            jobs, keys = {}, []
-            for member in (member for member in members if member.n_rounds > round_):
-                n_blocks = max(round(member.trial_blocks * effort), 1)
-                for fold in folds:
-                    key = member, fold.name
-                    favoured[key] = fitted[key].projections if round_ else NO_ROWS
-                    name = f"{member.name}, {fold.name}, round {round_ + 1}"
-                    jobs[name] = self.search(member, fold, name, favoured[key]), range(n_blocks)
-                    keys.append(key)
-            fitted.update(zip(keys, run(jobs).values(), strict=True))
-        trials, n_classes = [], len(self._class_order)
+
+        def job(key: tuple[Member, int], round_: int) -> tuple[str, Search, int]:
+            member, fold = key[0], folds[key[1]]
+            name = f"{member.name}, {fold.name}, round {round_ + 1}"
+            return (
+                name,
+                self.search(member, fold, name),
+                max(round(member.trial_blocks * effort), 1),
+            )
+
+        n_rounds = {(member, i): member.n_rounds for member in members for i in range(len(folds))}
+        last, trials = run_in_rounds(n_rounds, job, run), []
         for member in members:
-            votes = np.hstack([fitted[member, fold.name].votes for fold in folds])
-            won = np.concatenate([favoured[member, fold.name].ravel() for fold in folds])
-            trials.append(Trial(voting.count_votes(votes, n_classes) / len(votes), won))
+            rounds = [last[member, i] for i in range(len(folds))]
+            votes = np.hstack([blocks.votes for blocks, _ in rounds])
+            won = np.concatenate([favoured.ravel() for _, favoured in rounds])
+            trials.append(
+                Trial(voting.count_votes(votes, len(self._class_order)) / len(votes), won)
+            )
         return trials

@@ -74,7 +74,7 @@ def fit(
     check_output(output, [data, columns.get("labels_file"), checkpoint, cluster.get("kind")])
     from rpdask.jobs.fitting import fit_table
 
-    table = _read(data, columns, form, model, say)
+    table, _ = _read(data, columns, form, model, say)
     estimator = _estimator(model, table, seed, cluster).set_params(checkpoint=checkpoint)
     with options.opened(cluster):
         start = time.perf_counter()
@@ -115,7 +115,7 @@ def predict(
         check_output(output, [model, data])
     from rpdask.files.predictions import write_table
     from rpdask.files.tables.table import Format, counted
-    from rpdask.jobs.fitting import predict_file
+    from rpdask.jobs.predicting import predict_file
 
     fitted = rpdask.load(model)
     vars(fitted).update(n_jobs=threads, progress=options.wants_progress() and None)
@@ -162,17 +162,20 @@ def evaluate(
         check_output(report, [data, test, columns.get("labels_file"), cluster.get("kind")])
         if model.get("regress"):
             raise click.UsageError("--report is for classes, so it does not go with --regress.")
-    from rpdask.jobs import evaluation, fitting
+    from rpdask.jobs import evaluation, fitting, predicting
 
     notes: list[str] = []
-    table = _read(data, {**columns, "groups": groups}, form, model, notes.append)
+    table, small = _read(data, {**columns, "groups": groups}, form, model, notes.append)
     if n_missing := int(table.numbers.isna().to_numpy().sum()):
         notes.append(f"Missing cells, filled with each training set's medians: {n_missing:,}.")
     say("\n".join(notes))
     estimator = _estimator(model, table, seed, cluster)
     if test:
-        held_out = fitting.read_like(test, table, {**columns, **form, "groups": groups}, say)
-        held_out = fitting.with_amounts(held_out) if model.get("regress") else held_out
+        held_out = predicting.read_like(test, table, {**columns, **form, "groups": groups}, say)
+        if model.get("regress"):
+            held_out = fitting.with_amounts(held_out)
+        else:
+            held_out = fitting.without_classes(held_out, small, say)
     with options.opened(cluster):
         if test:
             result = evaluation.score_on(estimator, table, held_out, bool(report))
@@ -200,7 +203,10 @@ def evaluate(
         say(f"Wrote {report}.")
 
 
-def _read(data: str, columns: Options, form: Options, model: Options, tell: Any) -> Any:
+def _read(
+    data: str, columns: Options, form: Options, model: Options, tell: Any
+) -> tuple[Any, list[str]]:
+    """Give the table, and the classes that were left out of it."""
     from rpdask.jobs import fitting
 
     roles = {name: value for name, value in columns.items() if name != "min_class_size"}
@@ -208,8 +214,9 @@ def _read(data: str, columns: Options, form: Options, model: Options, tell: Any)
     for note in table.notes:
         tell(note)
     if model.get("regress"):
-        return fitting.with_amounts(table)
-    return fitting.check_classes(table, columns.get("min_class_size", 1), tell)
+        return fitting.with_amounts(table), []
+    small = fitting.check_classes(table, columns.get("min_class_size", 1), tell)
+    return fitting.without_classes(table, small, tell), small
 
 
 def _estimator(model: Options, table: Any, seed: int | None, cluster: Options) -> Any:

@@ -61,7 +61,7 @@ def mixture(
         raise click.UsageError("--ensemble needs -k, and takes neither --search nor --criterion.")
     from rpdask.files.predictions import beside_ids, write_table
     from rpdask.jobs import clustering
-    from rpdask.jobs.fitting import prediction_columns
+    from rpdask.jobs.predicting import prediction_columns
 
     table = rpdask.read_table(data, labelled=False, all_text=not ensemble, **columns, **form)
     say("\n".join(table.notes))
@@ -71,13 +71,13 @@ def mixture(
     estimator = (
         rpdask.RPEnsembleClustering(clusters or 2, **model, **where, random_state=seed)
         if ensemble
-        else rpdask.MixtureModel(clusters, **model, n_jobs=where["n_jobs"], random_state=seed)
+        else rpdask.MixtureModel(clusters, **model, **where, random_state=seed)
     )
     with options.opened(cluster):
         fitted, X = clustering.fit_clusters(estimator, table, say)
     results = prediction_columns(fitted, X)
     if save:
-        rpdask.save(fitted.set_params(n_jobs=None), save)
+        rpdask.save(fitted.set_params(n_jobs=None, progress=None), save)
     if output:
         write_table([beside_ids(table.ids, results)], output)
     click.echo(clustering.describe(fitted, X, results["cluster"], table.labels))
@@ -103,9 +103,10 @@ def segment(image: str, output: str, regions: int, model: Options, seed: int | N
     check_output(output, [image])
     from rpdask.jobs import segmentation
 
-    settings = {"covariance": "full", **model, "random_state": options.seed_or_draw(seed)}
+    settings = {"covariance": "full", **model, "progress": options.wants_progress()}
+    estimator = rpdask.MixtureModel(regions, **settings, random_state=options.seed_or_draw(seed))
     with options.opened({}):
-        fitted = segmentation.segment(image, output, rpdask.MixtureModel(regions, **settings))
+        fitted = segmentation.segment(image, output, estimator)
     for region, (share, colour) in enumerate(zip(fitted.weights_, fitted.means_, strict=True)):
         click.echo(f"region {region}: {share:6.1%}, mean {' '.join(f'{x:.4g}' for x in colour)}")
     say(f"Wrote {output}.")

@@ -1,7 +1,7 @@
 """Random projections, and the plain space in which a block searches them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,10 @@ from scipy import sparse
 from rpdask.ensemble.rows import Rows
 from rpdask.kernels.draws import Keys, normals, subsets
 from rpdask.kernels.frames import orthonormalize
-from rpdask.kernels.scoring import Floats, Integers
+from rpdask.kernels.scoring import Floats
 
 PROJECTIONS = ("gaussian", "haar", "axis")
 Projection = str | Callable[[int, int, np.random.Generator], Any]
-
-_EXPLORATION = 0.1  # The weight of all features alike, beside 1 for the earlier winners.
 
 
 def draw_projections(kind: Projection, keys: Keys, n_components: int, n_features: int) -> Floats:
@@ -61,11 +59,6 @@ class Space:
         if self.ladder is not None:
             return subsets(keys, self.n_components, len(self.ladder), self.ladder)
         return draw_projections(self.kind, keys, self.n_components, self.rows.n_features)
-
-    def favouring(self, won: Integers) -> "Space":
-        """Draw axes more often the more they have won, as RaSE does (Tian and Feng 2021)."""
-        wins = np.bincount(won.ravel(), minlength=self.rows.n_features) / won.size
-        return replace(self, ladder=np.cumsum(wins + _EXPLORATION / len(wins)))
 
     def lift(self, winners: Floats, keys: Keys) -> Floats:
         """Turn each block's winner into a projection of the original features."""

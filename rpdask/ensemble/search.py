@@ -1,6 +1,6 @@
 """Fit blocks: draw each one's candidates, and keep the one with the fewest errors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from rpdask.kernels.scoring import Floats, Integers, Layout
 _CELLS_PER_CALL = 2**20  # but no more than stay in cache,
 _SECONDS_PER_CALL = 0.1  # or than would delay Ctrl-C.
 _LEAST_CANDIDATES_PER_CALL = 16
+_EXPLORATION = 0.1  # The weight of all features alike, beside 1 for the earlier winners.
 _USERS_CODE_SECONDS = 0.02  # A function may be slow, and too many tasks cost less than too few.
 
 
@@ -33,6 +34,14 @@ class Search:
     scaling: Scaling
     positions: Integers  # Where each row whose votes are wanted stands among the scored ones.
     known_winners: dict[int, int] = field(default_factory=dict)  # From a checkpoint, by block.
+
+    def favouring(self, won: Integers) -> "Search":
+        """Draw axes more often the more they have won, as RaSE does (Tian and Feng 2021)."""
+        if not won.size:
+            return self
+        wins = np.bincount(won.ravel(), minlength=self.space.rows.n_features) / won.size
+        ladder = np.cumsum(wins + _EXPLORATION / len(wins))
+        return replace(self, space=replace(self.space, ladder=ladder))
 
     @property
     def n_held_out(self) -> int:

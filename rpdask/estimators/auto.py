@@ -14,7 +14,7 @@ from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.folds import deal_folds, sample_rows
 from rpdask.ensemble.importance import importances
 from rpdask.ensemble.ranking import learn_knots, to_ranks
-from rpdask.ensemble.rows import Matrix
+from rpdask.ensemble.rows import Matrix, Scaling
 from rpdask.estimators import inputs, settings
 from rpdask.estimators.base import all_or_nothing
 from rpdask.estimators.decision import Stakes, check_stakes
@@ -90,10 +90,8 @@ class AutoRPEnsembleClassifier(Voter):
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Try the members, weigh them, and fit their blocks to all the rows."""
-        n_blocks, members = (
-            check_count("n_blocks", self.n_blocks, settings.MOST_BLOCKS),
-            self._members(),
-        )
+        n_blocks = check_count("n_blocks", self.n_blocks, settings.MOST_BLOCKS)
+        members = self._members()
         X, y = inputs.in_memory(X, y)
         X = inputs.check_rows(self, X, reset=True)
         self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
@@ -103,9 +101,7 @@ class AutoRPEnsembleClassifier(Voter):
         rng = np.random.RandomState(runner.seed % 2**32)
 
         self.knots_ = learn_knots(X)
-        views = {name: self._view(X, name) for name in {member.scaling for member in members}}
-        columns = {name: inputs.describe_columns(view) for name, view in views.items()}
-        scaled = {name: (views[name], columns[name].scaling(name == "standard")) for name in views}
+        scaled, deviations = self._scale(X, {member.scaling for member in members})
         bench = Bench(scaled, labels, settings.order_by_content(X, labels), runner.seed)
         tried = sample_rows(labels, _MOST_TRIAL_ROWS, rng)
         folds = [
@@ -120,15 +116,10 @@ class AutoRPEnsembleClassifier(Voter):
         shares = np.array([trial.shares for trial in trials])
         counts = blend.allot(blend.weigh_members(shares, truth, stakes.priors), n_blocks)
         self._calibrate(np.tensordot(counts / n_blocks, shares, 1), truth, stakes)
-        self._fit_blocks(
-            dict(zip(members, zip(trials, counts, strict=True), strict=True)),
-            bench,
-            labels,
-            rng,
-            runner,
-        )
+        chosen = dict(zip(members, zip(trials, counts.tolist(), strict=True), strict=True))
+        self._fit_blocks(chosen, bench, labels, rng, runner)
         self.feature_importances_ = sum(
-            len(blocks) / n_blocks * importances(blocks, columns[scaling].deviations)
+            len(blocks) / n_blocks * importances(blocks, deviations[scaling])
             for blocks, scaling in zip(self.blocks_, self.views_, strict=True)
         )
         self.knots_ = self.knots_ if "rank" in self.views_ else self.knots_[:0]
@@ -161,6 +152,18 @@ class AutoRPEnsembleClassifier(Voter):
             return members
         most = check_count("max_components", self.max_components)
         return [replace(member, most_components=most) for member in members]
+
+    def _scale(
+        self, X: Matrix, names: set[str]
+    ) -> tuple[dict[str, tuple[Matrix, Scaling]], dict[str, Floats]]:
+        """Give the rows and the scaling of each named view, and its features' deviations."""
+        scaled, deviations = {}, {}
+        for alike in filter(None, (names - {"rank"}, names & {"rank"})):
+            view = self._view(X, min(alike))
+            columns = inputs.describe_columns(view)
+            scaled |= {name: (view, columns.scaling(name == "standard")) for name in alike}
+            deviations |= dict.fromkeys(alike, columns.deviations)
+        return scaled, deviations
 
     def _feasible(
         self, members: list[Member], bench: Bench, folds: list[Split], p: int
@@ -205,9 +208,9 @@ class AutoRPEnsembleClassifier(Voter):
                 rows = sample_rows(labels, member.most_rows, rng)
                 part = Split(f"sample {i + 1} of {len(rows)} rows", rows, NO_ROWS)
                 name = f"{member.name}, {part.name}"
-                jobs[name] = bench.search(member, part, name, trial.won), range(len(blocks))
+                jobs[name] = bench.search(member, part, name).favouring(trial.won), len(blocks)
                 self.views_.append(member.scaling)
-        size = sum(search.bytes_per_block * len(blocks) for search, blocks in jobs.values())
+        size = sum(search.bytes_per_block * n_blocks for search, n_blocks in jobs.values())
         check_memory(size, "The model", "Lower n_blocks.")
         self.blocks_ = list(runner.run(jobs).values())
 

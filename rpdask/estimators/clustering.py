@@ -78,10 +78,7 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the blocks, and match up their clusters."""
         k = check_count("n_clusters", self.n_clusters, MOST_COMPONENTS)
-        if self.covariance not in COVARIANCES:
-            raise ValueError(
-                f"covariance must be one of {list(COVARIANCES)}, not {self.covariance!r}."
-            )
+        settings.check_choice("covariance", self.covariance, COVARIANCES)
         X = inputs.check_rows(self, inputs.in_memory(X)[0], reset=True)
         learner, runner = Clusters(k, self.covariance), Runner(self, (X,))
         most, _ = learner.most_components(np.array([X.shape[0]]), leave_out=False)
@@ -91,7 +88,7 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
         standardize = settings.check_flag("standardize", self.standardize)
         search, _ = plan_unlabelled(self, X, learner, usual, standardize, runner.seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.blocks_ = runner.run({"all": (search, range(self.n_blocks))})["all"]
+            self.blocks_ = runner.run({"all": (search, int(self.n_blocks))})["all"]
         self.numbering_ = align(self.blocks_.votes, self.blocks_.errors, k)
         self.labels_ = self._shares(self.blocks_.votes).argmax(axis=1)
         self.n_components_ = search.space.n_components

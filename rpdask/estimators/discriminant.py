@@ -17,6 +17,7 @@ from rpdask.ensemble.rows import Matrix, scale_rows
 from rpdask.estimators import inputs
 from rpdask.estimators.base import TakesSparse, all_or_nothing, by_chunks, lazy_on_dask
 from rpdask.estimators.decision import check_costs, check_priors
+from rpdask.estimators.settings import check_choice
 from rpdask.execution.limits import check_count
 from rpdask.kernels import discriminants, posteriors
 from rpdask.kernels.scoring import Floats, Integers, Layout
@@ -72,8 +73,7 @@ class DiscriminantAnalysis(
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the discriminants, their leave-one-out posteriors, and Fisher's projection."""
-        if self.kind not in ("linear", "quadratic"):
-            raise ValueError(f"kind must be 'linear' or 'quadratic', not {self.kind!r}.")
+        check_choice("kind", self.kind, ("linear", "quadratic"))
         X, y = inputs.in_memory(X, y)
         X = inputs.check_rows(self, X, reset=True)
         self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, validate_data
 
 from rpdask.ensemble.rows import Scaling
@@ -91,7 +92,7 @@ class Encoding:
         return np.array([len(levels) for levels in self.levels.values()], np.int64)
 
     def columns(self, numbers: Floats, words: dict[int, Any]) -> Floats:
-        """Give (d + n_levels, n_rows). A missing or new level has no indicator set."""
+        """Give (d + n_levels, n_rows)."""
         varying, (center, factor) = self.varying, self.scaling
         columns = np.empty((len(varying) + self.level_counts.sum(), len(numbers)))
         scaled = columns[: len(varying)]
@@ -101,8 +102,7 @@ class Encoding:
         np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
         start = len(varying)
         for j, levels in self.levels.items():
-            codes = pd.Index(levels, dtype=object).get_indexer(words[j].astype(object))
-            columns[start : start + len(levels)] = codes == np.arange(len(levels))[:, None]
+            columns[start : start + len(levels)] = indicators(words[j], levels)
             start += len(levels)
         return columns
 
@@ -112,6 +112,12 @@ class Encoding:
         return ~np.isnan(numbers[:, varying]) @ np.log(self.scaling.factor[varying])
 
 
+def indicators(cells: "pd.Series[Any]", levels: list[Any]) -> NDArray[np.bool_]:
+    """Give (n_levels, n_rows). A missing or new level has none set."""
+    codes = pd.Index(levels, dtype=object).get_indexer(cells.astype(object))
+    return codes == np.arange(len(levels))[:, None]
+
+
 def _levels_of(cells: "pd.Series[Any]") -> list[Any]:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return list(cells.cat.categories.tolist())
@@ -119,7 +125,7 @@ def _levels_of(cells: "pd.Series[Any]") -> list[Any]:
 
 
 def _describe(columns: Floats) -> Floats:
-    """Give the features' centres and standardising factors; then their least steps and variances."""
+    """Give each feature's centre and standardising factor; then its least step and variance."""
     ordered = np.array(columns, np.float64, order="C")
     ordered.sort()  # Missing cells come last.
     places = np.outer((~np.isnan(ordered)).sum(axis=1) - 1, [0, 0.25, 0.5, 0.75, 1])

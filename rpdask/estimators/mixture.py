@@ -57,7 +57,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         Columns that hold levels, besides a data frame's text, boolean and categorical ones.
     weights_init, means_init, precisions_init : array-like, default=None
         A start, as for `GaussianMixture`, which replaces the search. It needs `means_init`.
-    n_jobs, random_state
+    n_jobs, progress, random_state
         As in `RPEnsembleClassifier`.
 
     Attributes
@@ -89,6 +89,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         means_init: Any = None,
         precisions_init: Any = None,
         n_jobs: int | None = None,
+        progress: bool | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -104,6 +105,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         self.means_init = means_init
         self.precisions_init = precisions_init
         self.n_jobs = n_jobs
+        self.progress = progress
         self.random_state = random_state
 
     @all_or_nothing
@@ -152,16 +154,9 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         return self
 
     def _check_settings(self) -> None:
-        choices = {
-            "covariance": COVARIANCES,
-            "search": ("restarts", "cuckoo"),
-            "criterion": ("cv", "bic"),
-        }
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                raise ValueError(
-                    f"{name} must be one of {list(allowed)}, not {getattr(self, name)!r}."
-                )
+        settings.check_choice("covariance", self.covariance, COVARIANCES)
+        settings.check_choice("search", self.search, ("restarts", "cuckoo"))
+        settings.check_choice("criterion", self.criterion, ("cv", "bic"))
         for name, most in ("n_components", MOST_COMPONENTS), ("n_init", 10**5):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), most)
@@ -216,7 +211,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         executor = active_executor(settings.check_n_jobs(self.n_jobs))
         batches = split(len(jobs), executor.batch_size(len(jobs) * seconds, seconds))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            results = executor.map(em_runs, (jobs, columns), batches, "run", None)
+            results = executor.map(em_runs, (jobs, columns), batches, "run", self.progress)
         return [result for batch in results for result in batch]
 
     def _given_start(self, columns: Floats, k: int) -> Mixture:
@@ -248,13 +243,14 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
 
     def bic(self, X: Any) -> float:
         """Give the Bayesian information criterion, which is lower for better."""
-        return -2 * len(X) * self.score(X) + self.family_.n_parameters(self.n_components_) * np.log(
-            len(X)
-        )
+        return self._penalised(X, np.log(len(X)))
 
     def aic(self, X: Any) -> float:
         """Give Akaike's information criterion, which is lower for better."""
-        return -2 * len(X) * self.score(X) + 2 * self.family_.n_parameters(self.n_components_)
+        return self._penalised(X, 2)
+
+    def _penalised(self, X: Any, price: float) -> float:
+        return -2 * len(X) * self.score(X) + price * self.family_.n_parameters(self.n_components_)
 
     def _by_chunks(self, X: Any, reduce: Callable[[Callable[[], Floats], Floats], Any]) -> Any:
         encoding, densities = self.encoding_, self.mixture_.densities()

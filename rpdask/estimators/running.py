@@ -1,21 +1,20 @@
 """Run an estimator's searches on its executor, through its checkpoint if it has one."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_random_state
 
 from rpdask.ensemble.blocks import Blocks, join
 from rpdask.ensemble.projections import draw_projections
+from rpdask.ensemble.rounds import run_in_rounds
 from rpdask.ensemble.search import Search, fit_blocks
 from rpdask.estimators.settings import MOST_BLOCKS, USUAL_COMPONENTS, check_n_jobs
 from rpdask.execution.batches import split
 from rpdask.execution.executors import active_executor
+from rpdask.execution.fingerprints import describe, digest
 from rpdask.execution.journal import Journal
 from rpdask.execution.limits import check_count
 
@@ -68,29 +67,29 @@ class Runner:
     def run_in_rounds(
         self, searches: dict[str, Search], n_blocks: int, n_rounds: int
     ) -> dict[str, Blocks]:
-        """Give the last round's blocks. Each round favours the axes that won the one before."""
-        fitted: dict[str, Blocks] = {}
-        for round_ in range(n_rounds):
-            jobs = {}
-            for name, search in searches.items():
-                if fitted:
-                    space = search.space.favouring(fitted[name].projections)
-                    search = replace(search, space=space, seed=search.seed + round_)
-                # A later round depends on how many blocks the earlier ones had.
-                jobs[name + f", round {round_ + 1} of {n_blocks} blocks" * (round_ > 0)] = search
-            blocks = self.run({name: (search, range(n_blocks)) for name, search in jobs.items()})
-            fitted = dict(zip(searches, blocks.values(), strict=True))
-        return fitted
+        """Give the last round's blocks of each search."""
 
-    def run(self, jobs: dict[str, tuple[Search, range]]) -> dict[str, Blocks]:
-        """Fit some blocks of each named search, all in one graph."""
+        def job(name: str, round_: int) -> tuple[str, Search, int]:
+            # A later round depends on how many blocks the earlier ones had.
+            suffix, search = f", round {round_ + 1} of {n_blocks} blocks", searches[name]
+            return (
+                name + suffix * (round_ > 0),
+                replace(search, seed=search.seed + round_),
+                n_blocks,
+            )
+
+        last = run_in_rounds(dict.fromkeys(searches, n_rounds), job, self.run)
+        return {name: blocks for name, (blocks, _) in last.items()}
+
+    def run(self, jobs: dict[str, tuple[Search, int]]) -> dict[str, Blocks]:
+        """Fit so many blocks of each named search, all in one graph."""
         names, searches, batches = list(jobs), [], []
-        seconds = sum(len(blocks) * search.seconds_per_block for search, blocks in jobs.values())
-        for i, (name, (search, blocks)) in enumerate(jobs.items()):
+        seconds = sum(n_blocks * search.seconds_per_block for search, n_blocks in jobs.values())
+        for i, (name, (search, n_blocks)) in enumerate(jobs.items()):
             searches.append(replace(search, known_winners=dict(self._winners.get(name, {}))))
             size = self._per_task or self._executor.batch_size(seconds, search.seconds_per_block)
-            start = i * MOST_BLOCKS + blocks.start
-            batches += [range(start + x.start, start + x.stop) for x in split(len(blocks), size)]
+            start = i * MOST_BLOCKS
+            batches += [range(start + x.start, start + x.stop) for x in split(n_blocks, size)]
 
         def record(batch: range, fitted: Blocks) -> None:
             i, first = divmod(batch.start, MOST_BLOCKS)
@@ -110,30 +109,3 @@ def blocks_of(searches: Sequence[Search], batch: range) -> Blocks:
     """Fit one task's blocks. Search i has the numbers from i * MOST_BLOCKS on."""
     i, first = divmod(batch.start, MOST_BLOCKS)
     return fit_blocks(searches[i], range(first, first + len(batch)))
-
-
-def describe(setting: Any) -> str:
-    """Write a setting so that it reads the same in another process, and otherwise if it differs."""
-    if hasattr(setting, "get_params"):
-        return type(setting).__name__  # Its own settings are listed beside it.
-    if isinstance(setting, list | tuple | range | np.ndarray):
-        return f"[{', '.join(map(describe, setting))}]"
-    if hasattr(setting, "__qualname__"):
-        return str(setting.__qualname__)
-    return re.sub(r" at 0x\w+", "", str(setting))
-
-
-def digest(*arrays: Any) -> str:
-    """Fingerprint numbers by their values, whatever their type and order in memory."""
-    state = hashlib.sha256()
-    for array in arrays:
-        state.update(repr(tuple(map(int, array.shape))).encode())
-        parts = [array]
-        if sparse.issparse(array):
-            canonical = array.tocsr(copy=True)
-            canonical.sum_duplicates()
-            parts = [canonical.indptr, canonical.indices, canonical.data]
-        for part in parts:
-            for rows in np.array_split(part, part.size // 2**22 + 1):
-                state.update(np.ascontiguousarray(rows, "<f8").data)
-    return state.hexdigest()

@@ -1,5 +1,6 @@
 """Turn the estimator's arguments into a learner, an error estimate and a dimension."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -23,6 +24,12 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def check_choice(name: str, value: Any, allowed: Sequence[str]) -> None:
+    """Refuse a value that is not among those allowed."""
+    if not (isinstance(value, str) and value in allowed):
+        raise ValueError(f"{name} must be one of {list(allowed)}, not {value!r}.")
 
 
 def check_amount(name: str, value: Any) -> float:

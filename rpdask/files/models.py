@@ -86,7 +86,7 @@ def save(model: Any, path: PathLike) -> None:
     }
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def load(path: PathLike) -> Any:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rpdask.estimators.encoding import MOST_LEVELS, indicators
 from rpdask.files.tables.alignment import Schema
 from rpdask.files.tables.table import Table
 from rpdask.kernels.scoring import Floats
-
-MOST_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,7 @@ class Preparation:
         parts = [np.where(np.isnan(values), self.medians, values)]
         for name, levels in self.levels.items():
             cells = table.words.get(name, pd.Series(index=table.words.index, dtype=object))
-            codes = pd.Index(levels, dtype=object).get_indexer(cells.astype(object))
-            parts.append(codes[:, None] == np.arange(len(levels)))
+            parts.append(indicators(cells, levels).T)
             names += [f"{name}={level}" for level in levels]
         filled = np.hstack(parts) if self.levels else parts[0]
         return pd.DataFrame(filled, columns=names, copy=False)

@@ -14,7 +14,8 @@ from rpdask.execution.batches import split
 from rpdask.execution.executors import active_executor
 from rpdask.files.tables.cells import respell
 from rpdask.files.tables.table import Table, counted, examples
-from rpdask.jobs.fitting import classify, fit_table
+from rpdask.jobs.fitting import fit_table
+from rpdask.jobs.predicting import classify
 from rpdask.jobs.scores import Score, amount_scores, class_scores
 from rpdask.kernels.scoring import Floats, Integers
 
@@ -63,10 +64,8 @@ def cross_validate(
     groups = np.arange(len(y)) if table.groups is None else pd.factorize(table.groups)[0]
     seeds = np.random.RandomState(estimator.random_state).randint(2**31, size=n_repeats)
     splits = [x for seed in seeds for x in _split(estimator, table, groups, n_folds, seed)]
-    executor, shared = (
-        active_executor(estimator.n_jobs),
-        _Folds(estimator, table, splits, in_detail),
-    )
+    executor = active_executor(estimator.n_jobs)
+    shared = _Folds(estimator, table, splits, in_detail)
     outcomes = executor.map(fold, shared, split(len(splits), 1), "fold", estimator.progress)
     rows = np.concatenate([held_out for _, held_out in splits])
     back = np.argsort(rows, kind="stable").reshape(len(y), n_repeats).T

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import full, load_first, total, width
+from rpdask.kernels.covariance import dot
+from rpdask.kernels.jit import kernel
 
 
 def orthonormalize(matrices: NDArray[Any]) -> NDArray[np.float64]:
@@ -16,24 +16,15 @@ def orthonormalize(matrices: NDArray[Any]) -> NDArray[np.float64]:
     return frames
 
 
-@subroutine
-def _dot(left: NDArray[np.float64], right: NDArray[np.float64]) -> float:
-    sums = full(left, 0.0)
-    for start in range(0, len(left), width(left)):
-        remaining = len(left) - start
-        sums += load_first(left, start, remaining) * load_first(right, start, remaining)
-    return total(sums)
-
-
 @kernel
 def _gram_schmidt(frames: NDArray[np.float64]) -> None:
     for frame in frames:
         for i in range(len(frame)):
             row = frame[i]
             for earlier in frame[:i]:
-                overlap = _dot(row, earlier)
+                overlap = dot(row, earlier, len(row))
                 for j in range(len(row)):
                     row[j] -= overlap * earlier[j]
-            shrink = 1 / np.sqrt(_dot(row, row))
+            shrink = 1 / np.sqrt(dot(row, row, len(row)))
             for j in range(len(row)):
                 row[j] *= shrink

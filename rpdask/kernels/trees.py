@@ -119,7 +119,7 @@ def _count_classes(rows: Integers, labels: Integers, counts: Integers, chance: f
 
 @subroutine
 def _list_unusual(coordinates: Floats, work: _Workspace) -> None:
-    """List the few rows that matter in each sparse component, so that a cut need visit no others."""
+    """List the unusual rows of each sparse component, so that a cut need visit no others."""
     n_rows, n_listed = len(work.rows), 0
     for j, column in enumerate(coordinates):
         a, b, c = column[0], column[n_rows // 2], column[n_rows - 1]

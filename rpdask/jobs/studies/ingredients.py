@@ -16,8 +16,8 @@ from rpdask.estimators.auto import AutoRPEnsembleClassifier
 from rpdask.estimators.classifier import RPEnsembleClassifier
 from rpdask.estimators.decision import check_stakes
 from rpdask.estimators.discriminant import DiscriminantAnalysis
-from rpdask.estimators.running import describe, digest
-from rpdask.estimators.settings import MOST_BLOCKS, check_flag
+from rpdask.estimators.settings import MOST_BLOCKS, check_choice, check_flag
+from rpdask.execution.fingerprints import describe, digest
 from rpdask.execution.limits import check_count
 from rpdask.files.tables.reader import read_table
 from rpdask.kernels.scoring import Floats
@@ -79,16 +79,13 @@ def model_data(
 
 def file_data(file: Path, name: str | None = None, fill: str = "median", **options: Any) -> Data:
     """Read a table."""
-    if fill not in ("median", "mean"):
-        raise ValueError(f"fill must be 'median' or 'mean', not {fill!r}.")
+    check_choice("fill", fill, ("median", "mean"))
     if "label" in options:
         options["label"] = str(options["label"])
     table = read_table(file, **options)
     assert table.labels is not None
-    X, (classes, labels) = (
-        np.ascontiguousarray(table.numbers),
-        np.unique(table.labels, return_inverse=True),
-    )
+    X = np.ascontiguousarray(table.numbers)
+    classes, labels = np.unique(table.labels, return_inverse=True)
     holed = bool(np.isnan(X).any())
     identity = json.dumps([digest(X, labels), classes.tolist(), fill * holed])
     filler = getattr(np, f"nan{fill}") if holed else None
