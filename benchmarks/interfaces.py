@@ -3,7 +3,7 @@
 python benchmarks/interfaces.py
 """
 
-import os
+import contextlib
 import subprocess
 import sys
 import tempfile
@@ -60,8 +60,7 @@ def start_and_stop(open_client):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         table = pd.DataFrame(index=list(JOBS))
         for name, job in JOBS.items():
             table.loc[name, "estimator"] = best_seconds(estimator_job(*job), 1)

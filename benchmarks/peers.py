@@ -36,7 +36,7 @@ SHAPES = {
 
 
 def pairs(X):
-    """Yield our estimator, a piece of its peer, and how many such pieces do the same job."""
+    """Yield our estimator, a piece of its peer, and how many of those fit and predict as much."""
     (n, p), dense = X.shape, not sparse.issparse(X)
     forest = RandomForestClassifier(10 if n > 10**5 else 50, **SERIAL)
     yield "automatic", rpdask.AutoRPEnsembleClassifier(**SERIAL), forest, 500 / forest.n_estimators
@@ -45,7 +45,7 @@ def pairs(X):
         yield "discriminant", rpdask.DiscriminantAnalysis(), peer, 1
     if dense:
         peer = GaussianMixture(4, covariance_type="diag", tol=1e-6, random_state=0)
-        yield "mixture", rpdask.MixtureModel(4, n_init=1, **SERIAL), peer, 1
+        yield "mixture", rpdask.MixtureModel(4, n_init=10, **SERIAL), peer, (10, 1)
     if p <= 1000:  # On wider rows, two blocks would only time the row space's set-up.
         d, tied = min(p, 4), GaussianMixture(3, covariance_type="tied", tol=1e-4, max_iter=50)
         peer = make_pipeline(GaussianRandomProjection(d), tied)

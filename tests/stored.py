@@ -4,11 +4,13 @@ python tests/stored.py tests/fixtures/formats/v2
 """
 
 import json
+import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.naive_bayes import GaussianNB
 
 import rpdask
 from rpdask.files.tables.table import Table
@@ -43,6 +45,12 @@ def models():
     }
 
 
+def pickled():
+    """What only pickle can store: a base of the user's own, or our estimators in a pipeline."""
+    own = rpdask.RPEnsembleClassifier(GaussianNB(), n_components=2, block_size=2, **FEW)
+    return [own.fit(ROWS, LABELS), *models().values()]
+
+
 def outputs(model):
     return {name: column.tolist() for name, column in prediction_columns(model, ROWS[:8]).items()}
 
@@ -56,6 +64,8 @@ if __name__ == "__main__":
         expected[f"{name}.rpd"] = outputs(model)
     expected["fit.checkpoint"] = outputs(checkpointed(folder / "fit.checkpoint"))
     expected["runs.jsonl"] = rpdask.run_study(STUDY, folder)["error"].tolist()
+    (folder / "models.pickle").write_bytes(pickle.dumps(pickled()))
+    expected["models.pickle"] = list(map(outputs, pickled()))
     for path in folder.iterdir():
         if path.name not in expected:
             path.unlink()

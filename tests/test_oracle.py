@@ -104,7 +104,7 @@ def test_neighbors_with_ties_and_trees(monkeypatch, discrete, tree_points, n_cla
     estimate=st.sampled_from(["loo", "split"]),
     form=st.sampled_from([np.asarray, np.round, np.sign, np.sinh, lambda X: np.sort(X, axis=0)]),
 )
-def test_trees_and_copies_change_no_vote(n_rows, d, n_classes, k, estimate, form):
+def test_no_shortcut_to_the_neighbors_changes_a_vote(n_rows, d, n_classes, k, estimate, form):
     X, y, X_new, X_val, y_val = three_samples(n_rows, 6, n_classes)
     validation = (form(X_val), y_val) if estimate == "split" else ()
     clf = small("knn", estimate, n_components=d, projection="axis", n_neighbors=(1, k))

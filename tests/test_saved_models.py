@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 import stored
 from samples import blobs
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
 
@@ -40,6 +42,13 @@ def test_every_estimator_comes_back_whole(folder):
         assert stored.outputs(loaded) == stored.outputs(model)
 
 
+def assert_outputs(model, expected):
+    found = pd.DataFrame(stored.outputs(model))
+    pd.testing.assert_frame_equal(found, pd.DataFrame(expected), atol=2e-6)
+    assert type(clone(model)) is type(model)  # It still has every argument.
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
 def test_files_of_every_format_version_open(folder, version):
     shutil.copytree(version, folder, dirs_exist_ok=True)
@@ -47,11 +56,11 @@ def test_files_of_every_format_version_open(folder, version):
         before = Path(name).read_bytes()
         if name == "runs.jsonl":
             assert rpdask.run_study(stored.STUDY, folder)["error"].tolist() == expected
+        elif name == "models.pickle":
+            for model, outputs in zip(pickle.loads(before), expected, strict=True):
+                assert_outputs(model, outputs)
         else:
-            model = load(name) if name.endswith(".rpd") else stored.checkpointed(name)
-            pd.testing.assert_frame_equal(
-                pd.DataFrame(stored.outputs(model)), pd.DataFrame(expected), atol=2e-6
-            )
+            assert_outputs(load(name) if ".rpd" in name else stored.checkpointed(name), expected)
         assert Path(name).read_bytes() == before, "something was computed again"
 
 

@@ -1,7 +1,7 @@
 """Centred and scaled rows, dense or sparse, ready to be projected."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -95,7 +95,11 @@ class DenseRows(Rows):
 
     def combine_features(self, weights: Floats, rough: bool = False) -> Floats:
         columns = self._rough_columns if rough else self.columns
-        return weights.astype(columns.dtype, copy=False) @ columns
+        if weights.dtype == columns.dtype or self.n_features <= _WIDE:
+            return weights.astype(columns.dtype, copy=False) @ columns
+        # Converted in pieces, wide weights stay in cache.
+        pieces = (slice(left, left + _WIDE) for left in range(0, self.n_features, _WIDE))
+        return reduce(np.add, (weights[..., x].astype(columns.dtype) @ columns[x] for x in pieces))
 
     def combine_rows(self, weights: Floats) -> Floats:
         return weights @ self.columns.T

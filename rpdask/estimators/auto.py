@@ -157,7 +157,7 @@ class AutoRPEnsembleClassifier(Voter):
         self, X: Matrix, names: set[str]
     ) -> tuple[dict[str, tuple[Matrix, Scaling]], dict[str, Floats]]:
         """Give the rows and the scaling of each named view, and its features' deviations."""
-        scaled, deviations = {}, {}
+        scaled, deviations = dict[str, tuple[Matrix, Scaling]](), dict[str, Floats]()
         for alike in filter(None, (names - {"rank"}, names & {"rank"})):
             view = self._view(X, min(alike))
             columns = inputs.describe_columns(view)

@@ -73,6 +73,8 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         The criterion, per row and higher for better, at each number of clusters that was tried.
     """
 
+    progress: bool | None = None  # A model that 0.1.0 pickled has none of its own.
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -263,7 +265,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
             scaled, members = memberships(columns, densities)
             return reduce(lambda: scaled + encoding.log_stretch(numbers[rows]), members)
 
-        chunks = split(len(numbers), _CELLS_PER_CHUNK // width)
+        chunks = split(len(numbers), max(_CELLS_PER_CHUNK // width, 32))
         return np.concatenate([of_chunk(slice(chunk.start, chunk.stop)) for chunk in chunks])
 
     def __sklearn_tags__(self) -> Tags:

@@ -64,7 +64,7 @@ def assess(
     votes = empty_votes(len(grid), n_queries)
     labels, weights = np.zeros((2, votes.shape[1]), projected.dtype)
     labels[:n_queries], weights[:n_queries] = queries.classes, queries.weights
-    counts = _Count(labels, weights, *np.empty((2, len(grid)), np.int64), votes)
+    counts = _Count(labels, weights, np.empty_like(grid), np.empty_like(grid), votes)
     tally, ks = empty_tally(projected, n_queries), np.empty(len(projected), np.int64)
     work = workspace(projected, len(bounds) - 1, grid)
     tree = empty_tree(projected, bounds, n_queries - len(queries.own_points)) if by_tree else None

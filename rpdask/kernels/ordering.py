@@ -87,4 +87,4 @@ def _partition(keys: Floats, run: Integers, pivot: float, equals_too: bool) -> i
         keys[i], run[i] = keys[n_low], run[n_low]
         keys[n_low], run[n_low] = key, row
         n_low += np.uint64(not pivot < key if equals_too else key < pivot)
-    return np.int64(n_low)
+    return np.int64(n_low)  # type: ignore[return-value]

@@ -56,7 +56,7 @@ class Tree(NamedTuple):
 def empty_tree(points: Floats, bounds: Integers, n_queries: int) -> Tree:
     """Make room for points of shape (..., n_components, n_rows), whose classes have `bounds`."""
     d, n_points, dtype = points.shape[-2], int(bounds[-1]), points.dtype
-    sizes, n_below = [], -(-n_points // LEAF_POINTS)
+    sizes, n_below = list[int](), -(-n_points // LEAF_POINTS)
     while not sizes or n_below > 1:
         n_below = -(-n_below // _CHILDREN)
         sizes.append(n_below * _CHILDREN)
@@ -143,9 +143,9 @@ def _nearest_home(tree: Tree, live: Any, work: Workspace) -> int:
 
 
 @subroutine
-def _open_leaves(radius: Any, tree: Tree, work: Workspace) -> int:
+def _open_leaves(radius: Any, tree: Tree, work: Workspace) -> np.int64:
     """List the leaves within `radius` in the first row of `open_boxes`, and count them."""
-    n_levels, n_parents = len(tree.level_starts) - 1, 1
+    n_levels, n_parents = len(tree.level_starts) - 1, np.int64(1)
     tree.open_boxes[n_levels % 2, 0] = 0
     radius = minimum(radius, np.finfo(tree.boxes.dtype).max)  # Empty boxes are infinitely far.
     for level in range(n_levels - 1, -1, -1):

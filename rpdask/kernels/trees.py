@@ -48,7 +48,9 @@ def grow(projected: Floats, labels: Integers, n_tries: int, keys: Keys) -> Trees
         np.zeros((n_blocks, d)),
     )
     work = _Workspace(
-        *np.empty((3, n_rows), np.int64),
+        np.empty(n_rows, np.int64),
+        np.empty(n_rows, np.int64),
+        np.empty(n_rows, np.int64),
         np.empty((shape[1], 2), np.int64),
         np.empty(d, np.int64),
         np.zeros(n_rows + MOST_LANES),
