@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rpdask.files.tables.reader import read_table
     from rpdask.jobs.studies.running import load_study, run_study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AutoRPEnsembleClassifier",
     "DiscriminantAnalysis",
