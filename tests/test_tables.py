@@ -287,3 +287,20 @@ def test_reading_in_bulk_is_reading_line_by_line(read, lines, size):
         in_bulk = outcome()
         patch.setattr(delimited.Delimited, "_parse_if_plain", lambda *_: None)
         assert outcome() == in_bulk
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        [f"{i:04}" for i in range(480)],
+        [f"x{i}" if i < 330 else f"{i:04}" for i in range(480)],
+        ["NA", *(f"x{i}" for i in range(479))],
+    ],
+    ids=["leading zeros", "numbers after the first chunk", "NA"],
+)
+def test_an_id_that_is_found_by_its_cells_stays_as_written(read, monkeypatch, ids):
+    monkeypatch.setattr(delimited, "_FIRST_CHARACTERS", 8000)
+    monkeypatch.setattr(delimited, "_LATER_CHARACTERS", 500)
+    monkeypatch.setattr(delimited, "_CHARACTERS_PER_COLUMN", 0)
+    table = read(pd.concat([FRAME] * 40).assign(specimen=ids).to_csv(index=False))
+    assert table.ids["specimen"].tolist() == ids

@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 import threading
+from functools import partial
 from typing import Any
 
 import click
@@ -37,6 +38,7 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         # The libraries make a million lasting objects. Searching them for garbage, while they are
         # imported and again on exit, would take a third of a small fit's time.
+        context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
         if threading.current_thread() is threading.main_thread():

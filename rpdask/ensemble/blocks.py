@@ -62,8 +62,6 @@ class Blocks:
     def vote(self, X: Matrix) -> Votes:
         """Give (n_blocks, n_rows) votes on finite rows, as indices into the sorted classes."""
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-        if X.shape[1:] != self.scaling.center.shape:
-            raise ValueError(f"X has shape {X.shape}, not {len(self.scaling.center)} columns.")
         rows = scale_rows(X, self.scaling, np.arange(X.shape[0]))
         d = self.projections.shape[1]
         components = _CELLS_PER_PRODUCT // (rows.n_rows + self.projections[0, 0].size)

@@ -162,6 +162,8 @@ def _rounded(values: Floats, rough: bool) -> Floats:
 def scale_rows(X: Matrix, scaling: Scaling, order: Integers) -> Rows:
     """Copy the rows X[order], scaled."""
     center, factor = scaling
+    if X.shape[1:] != center.shape:
+        raise ValueError(f"X has shape {X.shape}, not {len(center)} columns.")
     if sparse.issparse(X):
         matrix = sparse.csr_array(X[order], dtype=np.float64)
         with np.errstate(over="ignore"):

@@ -135,11 +135,10 @@ def _describe(columns: Floats) -> Floats:
     # The median stays among the bulk of the rows, where an outlier would drag the mean away.
     least, low, center, high, most = (below + (above - below) * (places % 1)).T
     varies = most - least > np.maximum(1e-14 * np.maximum(most, -least), 1e-250)
-    span, gaps = np.where(varies, most - least, 1), np.diff(ordered)
-    deviations = np.where(
-        varies, span * np.nanstd((ordered - center[:, None]) / span[:, None], 1), 1
-    )
+    span, gaps = np.where(varies, most - least, np.inf), np.diff(ordered)
+    spreads = np.nanstd((ordered - center[:, None]) / span[:, None], axis=1)
+    deviations = span * np.where(varies, spreads, 1)  # Infinite for a constant, whose factor is 0.
     typical = np.where(high > low, np.minimum((high - low) / deviations, 1), 1)
-    steps = gaps.min(axis=1, where=gaps > 0, initial=np.inf) / deviations
+    steps = gaps.min(axis=1, where=gaps > 0, initial=1e300) / deviations
     floors = np.maximum((_NARROWEST * typical) ** 2, 1e-200)
-    return np.array([np.where(varies, center, least), varies / deviations, steps, floors])
+    return np.array([np.where(varies, center, least), 1 / deviations, steps, floors])

@@ -141,6 +141,8 @@ def _encode(value: Any, arrays: Arrays) -> Any:
 def _parts(value: Any) -> dict[str, Any]:
     if isinstance(value, BaseEstimator):
         arguments = {name: _plain(given) for name, given in value.get_params(deep=False).items()}
+        if arguments.get("progress", False) is None:  # Format 1's mixtures have no such part.
+            del arguments["progress"]
         return arguments | {name: part for name, part in vars(value).items() if _is_state(name)}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

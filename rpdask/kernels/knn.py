@@ -1,4 +1,7 @@
-"""The k-nearest-neighbour classifier: its errors on each candidate, and its votes."""
+"""The k-nearest-neighbour classifier: its errors on each candidate, and its votes.
+
+Numba compiles each kernel once with a tree and once without, and drops the other case's code.
+"""
 
 from typing import Any, NamedTuple
 
@@ -152,7 +155,7 @@ def _vote(
             _classify(points[block], bounds, start, k[:0], k, precedence[block], tree, live, work)
             if tree is None:
                 store(votes, (block, start), load(work.winners, 0))
-            if tree is not None:
+            else:
                 for lane in range(count(live)):
                     votes[block, tree.queries.order[start + lane]] = work.winners[0, lane]
 
@@ -217,6 +220,6 @@ def _classify(
         for lane, point in enumerate(own_points):
             work.distances[point, lane] = np.inf
         elect(bounds, grid, precedence, full(points, np.inf), live, work)
-    if tree is not None:
+    else:
         horizon = gather_near(tile, len(own_points) > 0, grid[-1], tree, live, work)
         elect(tree.bounds, grid, precedence, horizon, live, work)

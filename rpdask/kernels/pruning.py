@@ -199,14 +199,14 @@ def _keep_within(radius: Any, n_found: int, tree: Tree) -> int:
 
 @subroutine
 def _group_by_class(n_found: int, tree: Tree, work: Workspace) -> None:
-    bounds, classes = tree.bounds, tree.found_points
+    bounds, owners = tree.bounds, tree.found_points  # Each point's class takes its place.
     for g in range(len(bounds)):
         bounds[g] = 0
     for i in range(n_found):
-        classes[i] = g = tree.classes[np.uint64(tree.points.order[np.uint64(classes[i])])]
+        owners[i] = g = tree.classes[np.uint64(tree.points.order[np.uint64(owners[i])])]
         bounds[np.uint64(g)] += 1
     for g in range(1, len(bounds)):
         bounds[g] += bounds[g - 1]
     for i in range(n_found):
-        bounds[np.uint64(classes[i])] -= 1
-        store(work.distances, bounds[np.uint64(classes[i])], load(tree.found, i))
+        bounds[np.uint64(owners[i])] -= 1
+        store(work.distances, bounds[np.uint64(owners[i])], load(tree.found, i))

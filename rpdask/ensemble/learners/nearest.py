@@ -29,9 +29,8 @@ class Nearest(Learner):
 
     def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
         precedence, queries = self._precedence(keys), knn.scored_rows(layout)
-        copied = projected.dtype == np.float64 and has_copies(
-            projected
-        )  # Float32 gives up on ties.
+        # Float32 gives up on ties at once, so only float64 needs to know of copies.
+        copied = projected.dtype == np.float64 and has_copies(projected)
         if layout.train[-1] < _SLOW_POINTS and not copied:
             tally, _ = self._assess(projected, layout, queries, precedence)
             return tally.floors, tally.ceilings
@@ -136,7 +135,8 @@ def _vote(projected: Floats, rules: Rules, blocks: slice) -> Votes:
 
 
 def _least_for_a_tree(n_components: int) -> float:
-    return _TREE_POINTS * _TREE_GROWTH ** min(n_components, 20)
+    # Real rows seldom fill more dimensions than this.
+    return _TREE_POINTS * _TREE_GROWTH ** min(n_components, 9)
 
 
 def _repays_a_tree(n_points: int, n_components: int, n_queries: int) -> bool:

@@ -53,12 +53,14 @@ def read_aligned(
         else:
             known = {places.get(name) for name in schema.ids}
             ids = [j for j in sorted(others) if j in known or sheet.identifies(sheet.names[j])]
-        spoken = [*ids, *(places[name] for name in text), *[label] * (label is not None)]
-        chunk = None
-        for i, chunk in enumerate(sheet.chunks(spoken)):  # type: ignore[arg-type]
-            if i == 0 and id_column is None and not any(sheet.names[j] for j in ids):
-                words = (j for j in sorted(others - {*ids}) if sheet.holds_text(chunk[j]))
-                ids += [j for j in words if looks_like_id(chunk[j])][:1]
+        as_written = {*ids, *(places[name] for name in text), *([] if label is None else [label])}
+        chunks = sheet.chunks(as_written)
+        if (first := next(chunks, None)) is None:
+            raise ValueError("it has a header, but no rows.")
+        if id_column is None and not any(sheet.names[j] for j in ids):
+            words = (j for j in sorted(others - {*ids}) if sheet.holds_text(first[j]))
+            ids += [j for j in words if looks_like_id(first[j])][:1]
+        for chunk in sheet.resume(first, chunks, as_written, set(ids)):
             chunk_numbers = sheet.numbers(chunk, [places[name] for name in numeric])
             cells, index = chunk.reset_index(drop=True), pd.RangeIndex(len(chunk))
             yield Table(
@@ -67,8 +69,6 @@ def read_aligned(
                 pd.DataFrame({sheet.names[j]: as_text(cells[j]) for j in ids}, index),
                 None if label is None else cells[label].rename(schema.label),
             )
-        if chunk is None:
-            raise ValueError("it has a header, but no rows.")
         if sheet.n_empty_rows:
             say(f"Skipped {counted(sheet.n_empty_rows, 'empty row')} between the others.")
 

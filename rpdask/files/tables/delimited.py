@@ -74,6 +74,8 @@ class Delimited(Sheet):
 
     def _parse_if_plain(self, text: str, as_text: Collection[int]) -> pd.DataFrame | None:
         """Parse lines all at once, unless any of them may need a closer look."""
+        if self.separator == " ":
+            return None
         text = text.removesuffix("\n")
         bare = _QUOTED.sub("q", text) if '"' in text else text
         data = text.encode()
@@ -81,7 +83,7 @@ class Delimited(Sheet):
         n_rows = int(np.count_nonzero(codes == ord("\n"))) + 1
         # With the right total, a short row implies a long one, which pandas does refuse.
         n_cells = np.count_nonzero(codes == ord(self.separator)) + n_rows
-        if self.separator == " " or n_cells != n_rows * len(self.names) or '"' in bare:
+        if n_cells != n_rows * len(self.names) or '"' in bare:
             return None
         if re.search(rf"\n{self._blank.pattern}\n", f"\n{text}\n"):
             return None

@@ -139,7 +139,8 @@ def _assign_roles(
     if all_text:
         words |= {j for j, name in enumerate(sheet.names) if name in sheet.nominal} - taken - ids
 
-    chunks = sheet.chunks({*special.values(), *ids, *words})
+    as_written = {*special.values(), *ids, *words}
+    chunks = sheet.chunks(as_written)
     first = next(chunks, None)
     if first is None:
         raise ValueError("it has a header, but no rows.")
@@ -166,11 +167,9 @@ def _assign_roles(
         raise ValueError("it has no feature columns. Check the separator (--separator).")
 
     kept, numbers, texts = sorted({*special.values(), *ids, *words}), [], []
-    chunk: pd.DataFrame | None = first
-    while chunk is not None:
+    for chunk in sheet.resume(first, chunks, as_written, {*ids, *words}):
         numbers.append(sheet.numbers(chunk, numeric))
         texts.append(chunk[kept].apply(as_text))
-        chunk = next(chunks, None)
     cells = pd.concat(texts, ignore_index=True).set_axis([sheet.names[j] for j in kept], axis=1)
     values = numbers[0] if len(numbers) == 1 else np.concatenate(numbers)
     labels, groups = (

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,19 @@ class Sheet(ABC):
 
         The columns in `as_text` hold the cells as written; the others may be parsed already.
         """
+
+    def resume(
+        self, first: pd.DataFrame, rest: Iterator[pd.DataFrame], as_text: set[int], more: set[int]
+    ) -> Iterator[pd.DataFrame]:
+        """Give all the chunks of a reading begun with `as_text`, which now gains `more` columns.
+
+        It starts again if the first chunk may have lost a leading zero, or an ID such as NA.
+        """
+        late = more - as_text
+        as_text |= late
+        if any(first[j].dtype.kind in "iu" or first[j].hasnans for j in late):
+            return self.chunks(as_text)
+        return chain([first], rest)
 
     def numbers(self, chunk: pd.DataFrame, columns: Sequence[int]) -> Any:
         """Give these columns as floats, or name the first cell that is no number."""
