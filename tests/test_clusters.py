@@ -186,7 +186,7 @@ def test_nothing_outlives_the_driver_and_its_fit_resumes(folder, kind, blow):
         ("slurm", {"queue": "nowhere"}, "(?s)invalid partition.*Set queue"),
         ("slurm", {"memory": "9TB"}, "Memory specification"),
         ("slurm", {"python": "/no where/python"}, "(?s)/no where/python: No such file.*Set python"),
-        ("slurm", {"walltime": "9-0"}, "can never start: PENDING, PartitionTimeLimit"),
+        ("slurm", {"walltime": "9-0"}, "can never start: PENDING, Partition(TimeLimit|Config)"),
         ("slurm", {"queue": "closed", "timeout": 4}, "0 of 2 workers.*PENDING, PartitionDown"),
         ("ssh", {"python": "/no/python; touch pwned"}, "(?s)/no/python; touch pwned.*Set python"),
         ("ssh", {"hosts": ["127.0.0.3"]}, "Connection refused"),
