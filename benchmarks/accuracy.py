@@ -6,7 +6,6 @@ Results are added to the file as they arrive, and a second run computes only wha
 """
 
 import argparse
-import time
 import warnings
 
 import numpy as np
@@ -34,14 +33,11 @@ METHODS = {
 
 
 def score(model, X_train, X_test, y_train, y_test):
-    start = time.process_time()
     model.fit(X_train, y_train)
-    seconds = time.process_time() - start
     if not hasattr(model, "predict_proba"):
-        return {"seconds": seconds, "error": 100 * np.mean(model.predict(X_test) != y_test)}
+        return {"error": 100 * np.mean(model.predict(X_test) != y_test)}
     proba, truth = model.predict_proba(X_test), y_test[:, None] == model.classes_
     return {
-        "seconds": seconds,
         "error": 100 * np.mean(model.classes_[proba.argmax(axis=1)] != y_test),
         "brier": np.square(proba - truth).sum(axis=1).mean(),
         "auc": metrics.roc_auc_score(truth, proba),
@@ -73,8 +69,8 @@ def summarise(results):
         table = errors.droplevel("kind").rename(lambda name: name + " †" * (name in SET_ASIDE))
         table = pd.concat([table, pd.DataFrame({**means, "**mean, all**": errors.mean()}).T])
         print_table(f"Test error (%), up to {n} training rows", table.round(1))
-        others = rows.groupby("method")[["brier", "auc", "seconds"]].mean().T
-        print_table("Brier score, AUC, and CPU seconds a fit", others[errors.columns].round(3))
+        others = rows.groupby("method")[["brier", "auc"]].mean().T
+        print_table("Brier score and AUC", others[errors.columns].round(3))
 
 
 if __name__ == "__main__":

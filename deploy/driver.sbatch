@@ -7,6 +7,9 @@
 #SBATCH --mem=8G
 #SBATCH --time=24:00:00
 #SBATCH --requeue
+#SBATCH --open-mode=append
 
-checkpoint=rpdask-$SLURM_JOB_ID.checkpoint
+# A job resumes if it is requeued, or submitted again with the same arguments.
+checkpoint=rpdask-$(cksum <<< "$*" | cut -d " " -f 1).checkpoint
+trap : TERM  # When the job is ended, wait for rpdask to clean up.
 rpdask fit --cluster "$1" --seed 1 --checkpoint "$checkpoint" "${@:2}" && rm -f "$checkpoint"

@@ -7,7 +7,9 @@
 #SBATCH --mem=16G
 #SBATCH --time=04:00:00
 #SBATCH --requeue
+#SBATCH --open-mode=append
 
-# A job that is requeued keeps its ID, and so resumes.
-checkpoint=rpdask-$SLURM_JOB_ID.checkpoint
+# A job resumes if it is requeued, or submitted again with the same arguments.
+checkpoint=rpdask-$(cksum <<< "$*" | cut -d " " -f 1).checkpoint
+trap : TERM  # When the job is ended, wait for rpdask to clean up.
 rpdask fit --seed 1 --checkpoint "$checkpoint" "$@" && rm -f "$checkpoint"

@@ -7,5 +7,6 @@
 #SBATCH --mem=4G
 #SBATCH --time=24:00:00
 #SBATCH --requeue
+#SBATCH --open-mode=append
 
 exec rpdask experiment --cluster "$1" "${@:2}"

@@ -265,6 +265,25 @@ def test_a_read_only_install_and_home(folder):
     assert b"same votes" in shown
 
 
+@servers
+def test_the_shells_slurm_variables_neither_overrule_nor_hide_jobs(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        for command in "SBATCH", "SQUEUE", "SCANCEL":
+            patch.setenv(f"{command}_PARTITION", "debug")
+        patch.setenv("LOGNAME", "nobody")
+        with pytest.raises(ClusterError, match="PENDING, PartitionDown in closed"):
+            open_cluster("slurm", queue="closed", cores=1, timeout=4)
+    assert_nothing_remains(folder)
+
+
+@servers
+def test_ssh_settings_for_logins_do_not_stop_a_worker(folder):
+    habits = "RemoteCommand tmux\nStdinNull yes\nSessionType none\nForkAfterAuthentication yes\n"
+    (folder / "config").write_text(habits + Path(SSH["ssh_options"][1]).read_text())
+    with open_cluster("ssh", hosts=["node1"], ssh_options=["-F", folder / "config"]) as client:
+        assert client.submit(abs, -1).result() == 1
+
+
 def test_the_job_script_takes_site_settings_as_text(folder, run):
     script = job_script(
         queue="short",
@@ -295,6 +314,8 @@ def test_the_job_script_takes_site_settings_as_text(folder, run):
         ("ssh", {"hosts": ["node1;true"]}, "not a host name"),
         ("slurm", {"queue": "a\ntrue"}, "queue holds a line break"),
         ("slurm", {"partition": "short"}, "no option 'partition'"),
+        ("slurm", {"job_name": "a,b"}, "job_name holds a comma"),
+        ("slurm", {"job_extra_directives": ["--clusters=b"]}, "Export SLURM_CLUSTERS"),
         ("absent.json", {}, "no scheduler file"),
     ],
 )

@@ -1,5 +1,8 @@
+import os
+
 import numpy as np
 import pytest
+from processes import python
 from scipy import stats
 
 from rpdask.ensemble.learners import Linear, Nearest, Quadratic
@@ -61,3 +64,24 @@ def test_float32_brackets_the_exact_count(learner, leave_out, rounded, spread):
     assert ((floors <= exact) & (exact <= ceilings)).all()
     if spread == 1 and not rounded:
         assert np.mean(floors == ceilings) > 0.8
+
+
+def test_the_cache_is_used_and_survives_damage(folder):
+    def count_compiled():
+        script = """
+            import numpy as np
+            from rpdask.kernels import draws
+            assert draws.child_keys(np.array(1234567, np.uint64), range(1)) == 6457827717110365317
+            print(len(draws._fill_keys.stats.cache_misses))
+        """
+        with python(script, env=os.environ | {"NUMBA_CACHE_DIR": str(folder)}) as process:
+            return int(process.communicate()[0])
+
+    assert (count_compiled(), count_compiled()) == (1, 0)
+    (kept,) = (path for path in folder.rglob("*") if path.is_file())
+    kept.write_bytes(kept.read_bytes()[:100])
+    assert (count_compiled(), count_compiled()) == (1, 0)
+    kept.unlink()
+    kept.mkdir()  # Now it can be neither read nor written.
+    assert count_compiled() == 1
+    assert list(kept.parent.iterdir()) == [kept]

@@ -66,3 +66,12 @@ def test_a_base_that_needs_counts_gets_them_uncentred():
     X = np.random.default_rng(0).poisson(np.where((np.arange(6) + y[:, None]) % 2, 8, 2))
     clf = RPEnsembleClassifier(MultinomialNB(), projection="axis", n_blocks=3, block_size=2)
     assert clf.set_params(random_state=0).fit(X, y).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("names", [[1, 2], ["ill", "well"]])
+@pytest.mark.parametrize("favoured", [0, 1])
+def test_a_bases_class_weights_go_by_the_users_labels(names, favoured):
+    X, y = blobs(60, gap=0)
+    tree = DecisionTreeClassifier(min_samples_leaf=25, class_weight={names[favoured]: 1000})
+    clf = RPEnsembleClassifier(make_pipeline(tree), n_blocks=3, block_size=1, random_state=0)
+    assert (clf.fit(X, np.array(names)[y]).vote_matrix(X) == favoured).all()

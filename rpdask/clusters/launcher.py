@@ -11,7 +11,8 @@ from rpdask.clusters.security import Credentials
 WORKER_MODULE = "rpdask.clusters.worker"
 
 _REMEDIES = {
-    "Host key verification failed": "Log in there once with ssh, and check its host key.",
+    "Host key verification failed": "Log in there once with ssh, and check its host key. If your "
+    "config keeps no known hosts, set UserKnownHostsFile in ssh_options.",
     "Permission denied (": "Set up a login that needs no password: ssh-copy-id, and ssh-agent.",
     "Could not resolve hostname": "Check the host's name.",
     "ssh: connect to host": "Check that the host is up, and that you can reach it with ssh.",

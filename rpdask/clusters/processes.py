@@ -28,7 +28,15 @@ _SSH_SETTINGS = (
     "ConnectTimeout=20",
     "ServerAliveInterval=15",
     "ControlMaster=no",  # A master that we started would outlive the cluster.
+    "ExitOnForwardFailure=no",  # Another session may hold the user's usual tunnels.
 )
+# These suit a login, not a worker. An older ssh refuses them, so only those that it lists are set.
+_NEWER_SSH_SETTINGS = {
+    "remotecommand": "none",
+    "sessiontype": "default",
+    "stdinnull": "no",
+    "forkafterauthentication": "no",
+}
 
 
 class _Child(NamedTuple):
@@ -155,14 +163,19 @@ class SSH(_Children):
         """Find this machine's address on the way to the hosts."""
         address = None
         for name in dict.fromkeys(self._hosts):
-            shown = subprocess.run([*self._ssh, "-G", "--", name], capture_output=True, text=True)
-            with suppress(OSError, IndexError):
-                real_name = re.findall(r"^hostname (.+)", shown.stdout, re.MULTILINE)[0]
-                address = get_ip(socket.gethostbyname(real_name))
+            with suppress(OSError, KeyError):
+                address = get_ip(socket.gethostbyname(self._settings(name)["hostname"]))
                 if not address.startswith("127."):
                     break
         return address or socket.gethostname()
 
     def _command(self, slot: int, arguments: list[str]) -> tuple[str, list[str], dict[str, str]]:
-        remote = shlex.join(["exec", self._python, *arguments])
-        return self._hosts[slot], [*self._ssh, "--", self._hosts[slot], remote], {}
+        host, remote = self._hosts[slot], shlex.join(["exec", self._python, *arguments])
+        listed = self._settings(host)
+        newer = (f"-o{name}={x}" for name, x in _NEWER_SSH_SETTINGS.items() if name in listed)
+        return host, [*self._ssh, *newer, "--", host, remote], {}
+
+    def _settings(self, host: str) -> dict[str, str]:
+        """Ask ssh what the user's config says of a host. It does not connect."""
+        shown = subprocess.run([*self._ssh, "-G", "--", host], capture_output=True, text=True)
+        return dict(line.partition(" ")[::2] for line in shown.stdout.splitlines())

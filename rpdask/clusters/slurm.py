@@ -1,6 +1,5 @@
 """Workers that are SLURM jobs. dask-jobqueue writes the script, from its options and config."""
 
-import getpass
 import os
 import re
 import shlex
@@ -24,9 +23,22 @@ from rpdask.clusters.security import Credentials
 from rpdask.execution.limits import check_count
 
 _NEVER_STARTS = re.compile(
-    r"Partition(Config|NodeLimit|TimeLimit|Inactive)|BadConstraints|Invalid(Account|QOS)"
-    r"|PerJob|DependencyNeverSatisfied|launch.failed"
+    r"BadConstraints|Invalid(Account|QOS)|PerJob|DependencyNeverSatisfied|launch.failed"
+    r"|Partition(Config|TimeLimit|Inactive) in [^,]*$"  # Of several partitions, another may do.
 )
+_ANOTHER_CLUSTER = re.compile(r"^#SBATCH\s+(-M|--clusters?\b)", re.MULTILINE)
+# SLURM's commands read these. A driver that is itself a job must not pass its own share of the node
+# on to the workers, and a user's habitual filters must not hide them.
+_NOT_INHERITED = (
+    *("SLURM_MEM_PER_", "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_CPU_BIND"),
+    *("SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX"),
+)
+_OVERRULED_BY = {  # These variables would beat an option's line in the script.
+    "queue": "SBATCH_PARTITION",
+    "account": "SBATCH_ACCOUNT",
+    "walltime": "SBATCH_TIMELIMIT",
+    "memory": "SBATCH_MEM_PER_",
+}
 _SHORTEST_POLL, _LONGEST_POLL = 0.5, 30.0  # Seconds. The controller is everyone's.
 # It waits for its input to end, which even SIGKILL of the driver brings about.
 _JANITOR = """trap : TERM HUP; read -r pause; sleep "${pause:-1}"
@@ -53,8 +65,11 @@ class Slurm(Launcher):
         )
         config = dask.config.get(f"jobqueue.{site.get('config_name', 'slurm')}")
 
-        def take(option: str, default: Any = None, key: str | None = None) -> Any:
-            return site.pop(option, None) or config.get(key or option.replace("_", "-")) or default
+        hidden = (*_NOT_INHERITED, *(_OVERRULED_BY[x] for x in _OVERRULED_BY if site.get(x)))
+        self._env = {name: x for name, x in os.environ.items() if not name.startswith(hidden)}
+
+        def take(option: str, default: Any = None) -> Any:
+            return site.pop(option, None) or config.get(option.replace("_", "-")) or default
 
         cores = take("cores", 4)
         self.threads = check_count("cores", threads or cores)
@@ -84,10 +99,18 @@ class Slurm(Launcher):
             },
             **site,
         }
+        if config.get("log-directory"):  # dask-jobqueue would take a "~" in it literally.
+            self._options["log_directory"] = str(self._logs)
         for option, value in self._options.items():
             if option != "job_script_prologue" and any(map(_has_break, _lines(value))):
                 raise ValueError(f"{option} holds a line break, which would end its directive.")
-        self.script("tls://ADDRESS", "NAME")
+        if "," in self._name:
+            raise ValueError("job_name holds a comma, which squeue would read as two names.")
+        if _ANOTHER_CLUSTER.search(self.script("tls://ADDRESS", "NAME")):
+            raise ValueError(
+                "With --clusters as a directive, squeue and scancel would not find the jobs. "
+                "Export SLURM_CLUSTERS instead."
+            )
         self._jobs: dict[str, str] = {}  # Each worker's job ID.
         self._reasons: dict[str, str] = {}
         self._janitor: subprocess.Popen[bytes] | None = None
@@ -113,7 +136,7 @@ class Slurm(Launcher):
             self._set_up(credentials)
         log = f"{str(self._logs / self._name).replace('%', '%%')}-%j.log"
         options = [f"--job-name={self._name}", f"--output={log}", f"--error={log}"]
-        answer = _run(["sbatch", "--parsable", *options], self.script(address, name))
+        answer = self._run(["sbatch", "--parsable", *options], self.script(address, name))
         self._jobs[name] = answer.strip().splitlines()[-1].split(";")[0]
         self._poll_soon()
 
@@ -130,7 +153,8 @@ class Slurm(Launcher):
                 "writable folders that the nodes see too."
             ) from None
         self._janitor = subprocess.Popen(
-            ["sh", "-c", _JANITOR, "rpdask-janitor", self._name, getpass.getuser(), self._folder],
+            ["sh", "-c", _JANITOR, "rpdask-janitor", self._name, str(os.getuid()), self._folder],
+            env=self._env,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -161,14 +185,14 @@ class Slurm(Launcher):
             elif _NEVER_STARTS.search(queue[job]):
                 causes[name] = f"SLURM job {job} can never start: {queue[job]}."
                 with suppress(ClusterError):
-                    _run(["scancel", job])
+                    self._run(["scancel", job])
         self._jobs = {name: job for name, job in self._jobs.items() if name not in causes}
         self._reasons = queue
         return causes
 
     def _queue(self) -> dict[str, str]:
-        options = [f"--name={self._name}", f"--user={getpass.getuser()}", "--format=%i %T, %r"]
-        lines = _run(["squeue", "--noheader", *options]).splitlines()
+        options = [f"--name={self._name}", f"--user={os.getuid()}", "--format=%i %T, %r in %P"]
+        lines = self._run(["squeue", "--noheader", "--all", *options]).splitlines()
         return {job: state for job, _, state in (line.partition(" ") for line in lines)}
 
     def _log(self, job: str) -> str:
@@ -184,7 +208,7 @@ class Slurm(Launcher):
     def waiting_for(self) -> str:
         for job, state in self._reasons.items():
             log = f"\n{self._log(job)}" if state.startswith("RUNNING") else ""
-            return f"SLURM job {job} is {state.removesuffix(', None')}.{log}"
+            return f"SLURM job {job} is {state.replace(', None in', ' in')}.{log}"
         return "SLURM has not yet said why."
 
     def close(self) -> None:
@@ -195,6 +219,17 @@ class Slurm(Launcher):
         with suppress(ClusterError):
             while self._queue() and time.monotonic() < deadline:
                 time.sleep(_SHORTEST_POLL / 2)
+
+    def _run(self, command: list[str], script: str = "") -> str:
+        try:
+            done = subprocess.run(
+                command, input=script, env=self._env, capture_output=True, text=True, timeout=120
+            )
+        except (subprocess.TimeoutExpired, OSError) as error:
+            raise ClusterError(f"{command[0]} gave no answer: {error}") from None
+        if done.returncode != 0:
+            raise ClusterError(done.stderr.strip() or f"{command[0]} failed.")
+        return done.stdout
 
 
 def _path(given: Any) -> Path:
@@ -207,18 +242,3 @@ def _lines(value: Any) -> list[Any]:
 
 def _has_break(value: Any) -> bool:
     return "\n" in str(value) or "\r" in str(value)
-
-
-def _run(command: list[str], script: str = "") -> str:
-    # A driver that is itself a job must not pass its own share of the node on to the workers.
-    inherited = ("SLURM_MEM_PER_", "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_CPU_BIND")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(inherited)}
-    try:
-        done = subprocess.run(
-            command, input=script, env=env, capture_output=True, text=True, timeout=120
-        )
-    except (subprocess.TimeoutExpired, OSError) as error:
-        raise ClusterError(f"{command[0]} gave no answer: {error}") from None
-    if done.returncode != 0:
-        raise ClusterError(done.stderr.strip() or f"{command[0]} failed.")
-    return done.stdout

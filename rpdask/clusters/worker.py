@@ -35,6 +35,10 @@ def main() -> None:
     dask.config.set(settings["config"])
     # A site's scratch folder, such as $TMPDIR, is known only on the node.
     arguments = [os.path.expandvars(argument) for argument in sys.argv[1:]]
+    if "--local-directory" in arguments:
+        place = arguments.index("--local-directory")
+        if "$" in arguments[place + 1]:  # This node does not set it.
+            del arguments[place : place + 2]
     if not any(x.startswith(("--host", "--interface", "--listen-address")) for x in arguments):
         arguments += ["--host", get_ip(get_address_host(arguments[0]))]
     worker_class = "rpdask.clusters.security.PrivateWorker"

@@ -55,7 +55,7 @@ def plan_fit(estimator: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> Plan:
     X = inputs.check_rows(estimator, X, reset=True)
     classes, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
     stakes = check_stakes(estimator, classes, labels)
-    learner = settings.make_learner(estimator, estimate, X, labels)
+    learner = settings.make_learner(estimator, estimate, X, classes, labels)
     kind = settings.check_projection(estimator.projection, learner)
     d = settings.check_components(
         estimator.n_components, X.shape[1], learner, estimate, classes, np.bincount(labels)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from rpdask.ensemble.learners import BUILT_IN, Learner, Nearest
-from rpdask.ensemble.learners.external import External
+from rpdask.ensemble.learners.external import External, by_class_index
 from rpdask.ensemble.projections import PROJECTIONS
 from rpdask.ensemble.rows import Matrix
 from rpdask.execution.limits import check_count
@@ -102,11 +102,13 @@ def check_error_estimate(estimate: Any, base: Any, has_validation: bool) -> str:
     return str(estimate)
 
 
-def make_learner(estimator: Any, estimate: str, X: Matrix, labels: Integers) -> Learner:
+def make_learner(
+    estimator: Any, estimate: str, X: Matrix, classes: NDArray[Any], labels: Integers
+) -> Learner:
     """Build the learner, with the settings that concern it."""
     kind = learner_class(estimator.base)
     if kind is External:
-        return External(estimator.base, estimate)
+        return External(by_class_index(estimator.base, classes.tolist()), estimate)
     if kind is Nearest:
         grid = _check_grid(estimator.n_neighbors, len(labels) - (estimate == "loo"))
         return Nearest(grid, order_by_content(X, labels))

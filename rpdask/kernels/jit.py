@@ -9,6 +9,8 @@ from typing import Any
 import numba
 from numba.core import event
 
+from rpdask.kernels.cache import Store
+
 njit: Callable[..., Any] = numba.njit  # Its own hints lack the options below.
 # Callers own all memory. Without Numba's runtime (_nrt), a slice costs no reference count.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -18,11 +20,12 @@ _SOURCE_DIGEST = zlib.crc32(b"".join(source.read_bytes() for source in _SOURCES)
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile, on first use, a function that Python calls, and cache it on disk."""
-    # Numba's cache misses an edit to a callee in another file, but it is keyed by this name.
-    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
     compiled = njit(**_FLAGS)(function)
     with suppress(RuntimeError):  # Nowhere is writable, so each process compiles for itself.
         compiled.enable_caching()
+        # The digest covers an edit to a callee in another file, which Numba's key does not.
+        name = f"{function.__module__}.{function.__name__}-{_SOURCE_DIGEST:08x}"
+        compiled._cache._cache_file = Store(compiled.stats.cache_path, name)
     return compiled
 
 

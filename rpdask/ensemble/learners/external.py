@@ -15,6 +15,19 @@ from rpdask.kernels.scoring import UNKNOWN, Floats, Layout, Votes, labels_of
 _FOLDS = 5
 
 
+def by_class_index(classifier: Any, classes: list[Any]) -> Any:
+    """Copy a classifier, keying its weights of classes by the indices that it will be fitted to."""
+    index = {label: i for i, label in enumerate(classes)}
+    rekeyed = {
+        name: {index[label]: weight for label, weight in weights.items()}
+        for name, weights in classifier.get_params().items()
+        if name.endswith("class_weight")
+        and isinstance(weights, dict)
+        and set(weights) <= set(index)
+    }
+    return clone(classifier).set_params(**rekeyed)
+
+
 @dataclass(frozen=True)
 class External(Learner):
     """A classifier that is cloned and really refitted for every fold."""
