@@ -95,4 +95,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         rows = {f"{base}, {n:,} x {p:,}": measure(base, n, p, m) for base, n, p, m in CASES}
     print_table("The headline cases", pd.DataFrame(rows).T)
-    print_table("The automatic ensemble's fit", pd.DataFrame(AUTO, dtype=object).T)
+    print_table("The automatic ensemble's fit", pd.DataFrame(AUTO.values(), AUTO.keys()))

@@ -93,6 +93,7 @@ class VoteDisplay(_Display):
             if self.alpha is not None:
                 handles.append(ax.axvline(self.alpha, color="black", linestyle="--"))
                 names.append(f"alpha = {self.alpha:.2f}")
+            ax.set_ymargin(0.3)  # Room for the legend.
             add_legend(ax, handles, names)
         ax.set_xlim(-0.02, 1.02)
 

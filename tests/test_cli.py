@@ -270,3 +270,22 @@ def test_a_class_that_is_left_out_is_left_out_of_the_test_file_too(run):
     result = run(f"evaluate data.csv --test test.csv --min-class-size 3 {QUICK}")
     assert result.stderr.count("Left out 2 rows of small classes: 'rare'") == 2
     assert "Scored by 60 test rows" in result.stdout
+
+
+def test_an_id_that_repeats_is_taken_for_the_groups(run):
+    rng, animals = np.random.default_rng(0), np.arange(120) // 4
+    rows = rng.normal(size=(30, 30))[animals] + rng.normal(0, 0.1, (120, 30))
+    frame = pd.DataFrame(rows).add_prefix("g").assign(plate_id=animals % 3, label=animals % 2)
+    line = "evaluate data.csv --base knn --blocks 20 --block-size 5 --seed 1 --json"
+    save(frame.assign(animal=animals))
+    assert run(line).stdout == run(f"{line} --groups animal").stdout
+    leaky, honest = (json.loads(run(line + x).stdout)["error"] for x in (" --groups none", ""))
+    assert leaky["high"] < honest["low"]
+    save(frame)
+    assert "'plate_id' repeats, but has too few values" in run(line).stderr
+
+
+def test_fit_keeps_the_groups_out_of_the_features(run):
+    save(FRAME.assign(cage=np.arange(60) % 7))
+    run(f"fit data.csv --groups cage {QUICK} -o model.rpd")
+    assert rpdask.load("model.rpd").feature_names_in_.tolist() == list("abcde")

@@ -313,7 +313,7 @@ def test_the_job_script_takes_site_settings_as_text(folder, run):
         ("ssh", {"hosts": ["-oProxyCommand=true"]}, "not a host name"),
         ("ssh", {"hosts": ["node1;true"]}, "not a host name"),
         ("slurm", {"queue": "a\ntrue"}, "queue holds a line break"),
-        ("slurm", {"partition": "short"}, "no option 'partition'"),
+        ("slurm", {"partition": "short"}, "no option 'partition'. It is called 'queue'"),
         ("slurm", {"job_name": "a,b"}, "job_name holds a comma"),
         ("slurm", {"job_extra_directives": ["--clusters=b"]}, "Export SLURM_CLUSTERS"),
         ("absent.json", {}, "no scheduler file"),

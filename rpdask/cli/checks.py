@@ -53,6 +53,8 @@ def doctor(cluster: Options, show_script: bool) -> None:
 
     start = time.perf_counter()
     with rpdask.open_cluster(**settings) as client:
-        click.echo(f"ok  The cluster started in {time.perf_counter() - start:.1f} s.")
+        click.echo(
+            f"ok  The cluster ({settings['kind']}) started in {time.perf_counter() - start:.1f} s."
+        )
         for finding in examine(client):
             click.echo(f"ok  {finding}")

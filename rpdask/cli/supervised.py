@@ -17,6 +17,11 @@ _columns = together(
     option("--label", metavar="COLUMN", help="The classes: a name, a number from 1, or 'last'."),
     *options.LABELS_FILE,
     options.ID,
+    option(
+        "--groups",
+        metavar="COLUMN",
+        help="Rows that share its value stay in one fold, and it is no feature; or 'none'.",
+    ),
     options.DROP,
     options.ENCODE,
     option("--min-class-size", type=COUNT, metavar="N", help="Leave out smaller classes."),
@@ -83,6 +88,7 @@ def fit(
         rpdask.save(fitted.set_params(n_jobs=None, progress=None, checkpoint=None), output)
     if hasattr(fitted, "members_"):
         chosen = fitted.members_.query("n_blocks > 0").drop(columns="held_out_error")
+        say("The members that the automatic ensemble chose, and their shares of the votes:")
         say(chosen.to_string(index=False, float_format="{:.2f}".format))
     say(f"Fitted in {seconds:.1f} s, and wrote {output}. For its error, run rpdask evaluate.")
 
@@ -126,7 +132,6 @@ def predict(
 @click.command()
 @click.argument("data", type=FILE)
 @_columns
-@click.option("--groups", metavar="COLUMN", help="Keep rows that share this value in one fold.")
 @click.option("--folds", type=click.IntRange(2, 10_000), default=5, show_default=True, metavar="N")
 @click.option("--repeats", type=click.IntRange(1, 1000), default=3, show_default=True, metavar="N")
 @click.option("--test", type=FILE, help="Score on this table instead of by cross-validation.")
@@ -140,7 +145,6 @@ def predict(
 def evaluate(
     data: str,
     columns: Options,
-    groups: str | None,
     folds: int,
     repeats: int,
     test: str | None,
@@ -165,13 +169,15 @@ def evaluate(
     from rpdask.jobs import evaluation, fitting, predicting
 
     notes: list[str] = []
-    table, small = _read(data, {**columns, "groups": groups}, form, model, notes.append)
+    table, small = _read(data, columns, form, model, notes.append)
+    if not test and "groups" not in columns:
+        table = evaluation.grouped_by_id(table, folds, bool(model.get("regress")), notes.append)
     if n_missing := int(table.numbers.isna().to_numpy().sum()):
         notes.append(f"Missing cells, filled with each training set's medians: {n_missing:,}.")
     say("\n".join(notes))
     estimator = _estimator(model, table, seed, cluster)
     if test:
-        held_out = predicting.read_like(test, table, {**columns, **form, "groups": groups}, say)
+        held_out = predicting.read_like(test, table, _roles(columns) | form, say)
         if model.get("regress"):
             held_out = fitting.with_amounts(held_out)
         else:
@@ -203,14 +209,19 @@ def evaluate(
         say(f"Wrote {report}.")
 
 
+def _roles(columns: Options) -> Options:
+    """Give those of the options that `read_table` takes."""
+    roles = {name: value for name, value in columns.items() if name != "min_class_size"}
+    return roles | {"groups": None} if roles.get("groups") == "none" else roles
+
+
 def _read(
     data: str, columns: Options, form: Options, model: Options, tell: Any
 ) -> tuple[Any, list[str]]:
     """Give the table, and the classes that were left out of it."""
     from rpdask.jobs import fitting
 
-    roles = {name: value for name, value in columns.items() if name != "min_class_size"}
-    table = rpdask.read_table(data, **roles, **form)
+    table = rpdask.read_table(data, **_roles(columns), **form)
     for note in table.notes:
         tell(note)
     if model.get("regress"):

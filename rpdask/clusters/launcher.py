@@ -18,6 +18,7 @@ _REMEDIES = {
     "ssh: connect to host": "Check that the host is up, and that you can reach it with ssh.",
     "No module named": "Install rpdask there, or set python to an environment that has it.",
     "This worker has rpdask": "Install the same version everywhere.",
+    "PartitionTimeLimit": "Lower walltime, or set queue to a partition that allows it.",
     "partition": "Set queue to a partition that sinfo lists, within its limits.",
     "account": "Set account to one that you may charge.",
     "Memory specification": "Lower memory, or if the site refuses --mem, add it to "

@@ -39,6 +39,12 @@ _OVERRULED_BY = {  # These variables would beat an option's line in the script.
     "walltime": "SBATCH_TIMELIMIT",
     "memory": "SBATCH_MEM_PER_",
 }
+_SLURMS_WORDS = {
+    "partition": "queue",
+    "time": "walltime",
+    "mem": "memory",
+    "cpus_per_task": "cores",
+}
 _SHORTEST_POLL, _LONGEST_POLL = 0.5, 30.0  # Seconds. The controller is everyone's.
 # It waits for its input to end, which even SIGKILL of the driver brings about.
 _JANITOR = """trap : TERM HUP; read -r pause; sleep "${pause:-1}"
@@ -123,7 +129,9 @@ class Slurm(Launcher):
             job = SLURMJob(address, name, **{**self._options, **fixed})
         except TypeError as error:
             unknown = str(error).rpartition("argument ")[2]
-            raise ValueError(f"A SLURM cluster has no option {unknown}.") from None
+            meant = _SLURMS_WORDS.get(unknown.strip("'"))
+            hint = f" It is called {meant!r} here." * bool(meant)
+            raise ValueError(f"A SLURM cluster has no option {unknown}.{hint}") from None
         return str(job.job_script())
 
     def scheduler_address(self) -> dict[str, str]:
@@ -144,7 +152,7 @@ class Slurm(Launcher):
         if shutil.which("sbatch") is None:
             raise ClusterError("There is no sbatch command here. Run this on a login node.")
         try:
-            self._folder.mkdir(mode=0o700)
+            self._folder.mkdir(mode=0o700, parents=True)
             self._logs.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             shutil.rmtree(self._folder, ignore_errors=True)

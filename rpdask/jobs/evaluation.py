@@ -1,7 +1,7 @@
 """Estimate a model's error on new rows. Everything that is learnt is learnt inside each fold."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from sklearn.base import clone, is_regressor
 from rpdask.estimators.convergence import error_by_blocks
 from rpdask.execution.batches import split
 from rpdask.execution.executors import active_executor
-from rpdask.files.tables.cells import respell
+from rpdask.files.tables.cells import respell, tidy_labels
 from rpdask.files.tables.table import Table, counted, examples
-from rpdask.jobs.fitting import fit_table
+from rpdask.jobs.fitting import Say, fit_table
 from rpdask.jobs.predicting import classify
 from rpdask.jobs.scores import Score, amount_scores, class_scores
 from rpdask.kernels.scoring import Floats, Integers
@@ -53,6 +53,32 @@ class _Folds:
     table: Table
     splits: list[tuple[Integers, Integers]]
     in_detail: bool
+
+
+def grouped_by_id(table: Table, n_folds: int, regress: bool, say: Say) -> Table:
+    """Take an ID that repeats for the groups, since rows of one subject give each other away."""
+    assert table.labels is not None
+    classes = np.zeros(len(table)) if regress else table.labels.to_numpy()
+    options, too_few = [], []
+    for name, cells in table.ids.items():
+        codes = pd.factorize(tidy_labels(cells)[0])[0]
+        groups = pd.Series(
+            np.where(codes < 0, -1 - np.arange(len(codes)), codes), name=name or "ID"
+        )
+        found = groups.groupby(classes).agg(["nunique", "size"])
+        if not groups.is_unique:
+            enough = (found["nunique"] >= found["size"].clip(upper=n_folds)).all()
+            (options if enough and groups.nunique() >= n_folds else too_few).append(groups)
+    if options:
+        coarsest = min(options, key=pd.Series.nunique)
+        say(f"{coarsest.name!r} repeats, so its rows stay in one fold, unless --groups is none.")
+        return replace(table, groups=coarsest)
+    for groups in too_few:
+        say(
+            f"{groups.name!r} repeats, but has too few values for {n_folds} folds. If its rows "
+            "belong together, give it as --groups and lower --folds, or the error will be too low."
+        )
+    return table
 
 
 def cross_validate(

@@ -41,13 +41,14 @@ def write_report(
     figures = {
         "Held-out votes": (
             plotting.VoteDisplay(result.pooled("shares"), result.truth, classes, alpha).plot,
-            "How the blocks voted on rows that they never saw."
-            + " Above alpha, here averaged over the fits, a row gets the second class."
+            "How the ensemble's voters, called blocks, voted on rows that they never saw."
+            + f" A row is called {classes[-1]} above the threshold alpha, here averaged over fits."
             * (alpha is not None),
         ),
         "ROC curve": (
             lambda ax: _draw_roc(result, ax),
-            "Each class against the rest." * (alpha is None),
+            "The folds and repeats are pooled, so the area can differ a little from the table's."
+            + " Each class is against the rest." * (alpha is None),
         ),
         "Confusion matrix": (lambda ax: _draw_confusion(result, ax), "Counts over all repeats."),
         "Error against blocks": (

@@ -235,7 +235,9 @@ def _summary(path: PathLike, sheet: Sheet, table: Table) -> str:
         f"Read {counted(len(table), 'row')} and {counted(n_features, 'feature')} from {path}{how}."
     ]
     if table.ids.shape[1]:
-        parts.append(f"ID: {examples([name or 'the unnamed first column' for name in table.ids])}.")
+        named = [name for name in table.ids if name]
+        ids = ["the unnamed first column"] * ("" in table.ids) + [examples(named)] * bool(named)
+        parts.append(f"ID: {' and '.join(ids)}.")
     if table.labels is not None:
         parts.append(f"Label: {table.labels.name!r}.")
     if copies := [name for name in table.numbers if names.is_copy(name)]:
