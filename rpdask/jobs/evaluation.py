@@ -59,7 +59,7 @@ def grouped_by_id(table: Table, n_folds: int, regress: bool, say: Say) -> Table:
     """Take an ID that repeats for the groups, since rows of one subject give each other away."""
     assert table.labels is not None
     classes = np.zeros(len(table)) if regress else table.labels.to_numpy()
-    options, too_few = [], []
+    options, too_few = list[Any](), list[Any]()
     for name, cells in table.ids.items():
         codes = pd.factorize(tidy_labels(cells)[0])[0]
         groups = pd.Series(
