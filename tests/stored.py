@@ -64,8 +64,9 @@ if __name__ == "__main__":
         expected[f"{name}.rpd"] = outputs(model)
     expected["fit.checkpoint"] = outputs(checkpointed(folder / "fit.checkpoint"))
     expected["runs.jsonl"] = rpdask.run_study(STUDY, folder)["error"].tolist()
-    (folder / "models.pickle").write_bytes(pickle.dumps(pickled()))
-    expected["models.pickle"] = list(map(outputs, pickled()))
+    fitted = pickled()
+    (folder / "models.pickle").write_bytes(pickle.dumps(fitted))
+    expected["models.pickle"] = list(map(outputs, fitted))
     for path in folder.iterdir():
         if path.name not in expected:
             path.unlink()

@@ -283,7 +283,7 @@ def em_runs(shared: tuple[Sequence[Callable[[Floats], Any]], Floats], batch: ran
 def _count_distinct(columns: Floats, enough: int) -> int:
     found = set()
     for row in columns.T:
-        found.add(np.nan_to_num(row + 0.0, nan=np.inf).tobytes())  # Adding 0 turns -0 into 0.
+        found.add(np.where(np.isnan(row), np.inf, row + 0.0).tobytes())  # Adding 0 turns -0 into 0.
         if len(found) == enough:
             break
     return len(found)

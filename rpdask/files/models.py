@@ -131,7 +131,7 @@ def _encode(value: Any, arrays: Arrays) -> Any:
         return {"dict": [_encode(list(pair), arrays) for pair in value.items()]}
     if not isinstance(value, np.ndarray):
         raise TypeError(f"A {type(value).__name__} cannot be saved.")
-    if value.dtype.kind in "OT":
+    if value.dtype.hasobject:  # NumPy would pickle it.
         return {"objects": _encode(value.tolist(), arrays)}
     name = f"array_{len(arrays)}"
     arrays[name] = np.ascontiguousarray(value)

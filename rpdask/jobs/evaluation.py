@@ -62,13 +62,13 @@ def grouped_by_id(table: Table, n_folds: int, regress: bool, say: Say) -> Table:
     options, too_few = list[Any](), list[Any]()
     for name, cells in table.ids.items():
         codes = pd.factorize(tidy_labels(cells)[0])[0]
-        groups = pd.Series(
-            np.where(codes < 0, -1 - np.arange(len(codes)), codes), name=name or "ID"
-        )
+        codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)  # A missing ID is alone.
+        groups = pd.Series(codes, name=name or "ID")
+        if groups.is_unique:
+            continue
         found = groups.groupby(classes).agg(["nunique", "size"])
-        if not groups.is_unique:
-            enough = (found["nunique"] >= found["size"].clip(upper=n_folds)).all()
-            (options if enough and groups.nunique() >= n_folds else too_few).append(groups)
+        enough = (found["nunique"] >= found["size"].clip(upper=n_folds)).all()
+        (options if enough and groups.nunique() >= n_folds else too_few).append(groups)
     if options:
         coarsest = min(options, key=pd.Series.nunique)
         say(f"{coarsest.name!r} repeats, so its rows stay in one fold, unless --groups is none.")

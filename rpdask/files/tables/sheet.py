@@ -32,6 +32,7 @@ class Sheet(ABC):
         """Yield rows, indexed by their number in the file, with columns numbered from 0.
 
         The columns in `as_text` hold the cells as written; the others may be parsed already.
+        It is read anew for each chunk, which `resume` relies on.
         """
 
     def resume(
