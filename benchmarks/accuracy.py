@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import rpdask
-from rpdask.execution.journal import Journal
+from rpdask.execution.journal import JournalFormat, open_journal
 
 METHODS = {
     "auto": lambda seed: rpdask.AutoRPEnsembleClassifier(n_jobs=1, random_state=seed),
@@ -81,8 +81,7 @@ if __name__ == "__main__":
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--methods", nargs="*", default=list(METHODS), choices=METHODS)
     options = parser.parse_args()
-    journal = Journal(options.results, "accuracy benchmark")
-    journal.begin({})
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        run(options, journal)
-    summarise(pd.DataFrame(journal.records()))
+    with open_journal(options.results, JournalFormat("accuracy benchmark", 1)) as journal:
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+            run(options, journal)
+        summarise(pd.DataFrame(journal.records()))

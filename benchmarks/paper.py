@@ -11,7 +11,7 @@ import pandas as pd
 from report import print_table
 
 from rpdask import run_study
-from rpdask.jobs.studies.tables import summarise
+from rpdask.studies.tables import summarise
 
 if __name__ == "__main__":
     data, results = sys.argv[1:]

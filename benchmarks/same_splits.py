@@ -13,7 +13,7 @@ import pandas as pd
 from report import print_table, run_r
 
 from rpdask import rpensemble as rp
-from rpdask.jobs.studies.ingredients import file_data
+from rpdask.studies.ingredients import file_data
 
 B1, GRID = 100, (3, 5, 7, 9, 11)
 CELLS = [  # Data, training rows, base, splits.

@@ -11,7 +11,7 @@ from scipy.stats import special_ortho_group
 from sklearn.utils import check_random_state
 
 Floats = NDArray[np.float64]
-_MOST_ROTATED_FEATURES = 10_000
+_MAX_ROTATED_FEATURES = 10_000
 
 
 def make_paper_model(
@@ -83,8 +83,8 @@ def _equicorrelated(rng: RandomState, shape: tuple[int, int], own: float = 1) ->
 @lru_cache(maxsize=1)
 def model_2_rotation(n_features: int) -> Floats:
     """Give Model 2's rotation, which is the same in every sample."""
-    if n_features > _MOST_ROTATED_FEATURES:
-        raise ValueError(f"Model 2 takes n_features of at most {_MOST_ROTATED_FEATURES:,}.")
+    if n_features > _MAX_ROTATED_FEATURES:
+        raise ValueError(f"Model 2 takes n_features of at most {_MAX_ROTATED_FEATURES:,}.")
     rotation = special_ortho_group.rvs(n_features, random_state=RandomState(2017))
     rotation.setflags(write=False)
     return rotation

@@ -16,8 +16,8 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay
 from sklearn.preprocessing import StandardScaler
 
+from rpdask._typing import Floats
 from rpdask.estimators.convergence import error_by_blocks
-from rpdask.kernels.scoring import Floats
 
 __all__ = [
     "ClassViewDisplay",
@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 LITERAL_TEXT: Any = {"text.parse_math": False}  # Else a label with dollar signs is a formula.
-_MOST_POINTS = 3000
+_MAX_POINTS = 3000
 
 
 class _Display(ABC):
@@ -150,7 +150,7 @@ class ClassViewDisplay(_Display):
     @classmethod
     def from_data(cls, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
         """Plot principal components. They ignore the labels, so no gap comes from fitting."""
-        rows = np.linspace(0, len(y) - 1, min(len(y), _MOST_POINTS)).astype(int)
+        rows = np.linspace(0, len(y) - 1, min(len(y), _MAX_POINTS)).astype(int)
         # Clipping keeps one wild cell from taking a component for itself.
         scaled = np.clip(StandardScaler().fit_transform(np.asarray(X)[rows]), -4, 4)
         with np.errstate(invalid="ignore"):

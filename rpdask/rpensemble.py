@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rpdask._validation import check_count
+from rpdask.data.seeds import draw_seed
 from rpdask.datasets import make_paper_model
 from rpdask.ensemble import voting
 from rpdask.ensemble.projections import PROJECTIONS, draw_projections
 from rpdask.estimators.classifier import RPEnsembleClassifier
-from rpdask.estimators.running import draw_seed
-from rpdask.execution.limits import check_count
 from rpdask.kernels.draws import child_keys
 
 Labels = NDArray[np.int64]

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
 
 import rpdask
-from rpdask.files.tables.table import Table
 from rpdask.jobs.fitting import fit_table
 from rpdask.jobs.predicting import prediction_columns
+from rpdask.tables.table import Table
 
 # Arithmetic, since a random generator's stream may change.
 ROWS = pd.DataFrame(np.arange(30)[:, None] ** 2 * [7, 11, 13, 17] % 31, columns=list("abcd"))
@@ -24,8 +25,24 @@ STUDY = {"repeats": 2, "n_train": 20, "data": [{"model": 1}], "methods": [{"n_bl
 FEW = {"n_blocks": 3, "random_state": 0}
 
 
+CHECKPOINTED = {
+    "fit.checkpoint": (rpdask.RPEnsembleClassifier(**FEW), LABELS),
+    "rounds.checkpoint": (
+        rpdask.RPEnsembleClassifier(
+            "qda", n_components=2, projection="axis", n_rounds=2, n_blocks=6, random_state=0
+        ),
+        LABELS,
+    ),
+    "regressor.checkpoint": (
+        rpdask.RPEnsembleRegressor(n_components=2, n_blocks=6, random_state=0),
+        np.arange(30),
+    ),
+}
+
+
 def checkpointed(path):
-    return rpdask.RPEnsembleClassifier(**FEW, checkpoint=path).fit(ROWS, LABELS)
+    estimator, y = CHECKPOINTED[Path(path).name]
+    return clone(estimator).set_params(checkpoint=path).fit(ROWS, y)
 
 
 def models():
@@ -62,7 +79,8 @@ if __name__ == "__main__":
     for name, model in models().items():
         rpdask.save(model, folder / f"{name}.rpd")
         expected[f"{name}.rpd"] = outputs(model)
-    expected["fit.checkpoint"] = outputs(checkpointed(folder / "fit.checkpoint"))
+    for name in CHECKPOINTED:
+        expected[name] = outputs(checkpointed(folder / name))
     expected["runs.jsonl"] = rpdask.run_study(STUDY, folder)["error"].tolist()
     fitted = pickled()
     (folder / "models.pickle").write_bytes(pickle.dumps(fitted))

@@ -9,8 +9,8 @@ from sklearn.metrics import recall_score
 
 from rpdask import AutoRPEnsembleClassifier, RPEnsembleClassifier, error_by_blocks
 from rpdask.automatic import members
+from rpdask.data.ranking import learn_knots, to_ranks
 from rpdask.datasets import make_paper_model
-from rpdask.ensemble.ranking import learn_knots, to_ranks
 from rpdask.kernels import trees
 from rpdask.kernels.draws import child_keys, subsets
 

@@ -12,8 +12,8 @@ from samples import blobs
 from sklearn.metrics import roc_auc_score
 
 import rpdask
-from rpdask.files.tables import delimited
-from rpdask.jobs.scores import class_scores
+from rpdask.evaluation.scores import class_scores
+from rpdask.tables import delimited
 
 X, y = blobs(60, 5, gap=4)
 FRAME = pd.DataFrame(X, columns=list("abcde")).assign(label=np.array(["ill", "well"])[y])

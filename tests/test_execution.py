@@ -158,23 +158,28 @@ def test_a_killed_driver_resumes_with_the_same_votes(folder):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
+    "change",
     [
-        ({"X": X + 1e-9}, "data"),
-        ({"y": y[::-1]}, "data"),
-        ({"random_state": 1}, "seed"),
-        ({"block_size": 5}, "block_size"),
-        ({"base__max_depth": 2}, "base__max_depth"),
+        {"X": X[::-1]},
+        {"y": y[::-1]},
+        {"random_state": 1},
+        {"block_size": 5},
+        {"n_components": 2},
+        {"standardize": True},
+        {"base__max_depth": 1},
     ],
 )
-def test_a_checkpoint_of_another_fit_is_refused_and_kept(folder, change, cause):
-    clf = model(DecisionTreeClassifier(), n_blocks=1, checkpoint=folder / "fit.checkpoint")
+def test_the_records_of_another_fit_are_ignored_and_kept(folder, change):
+    clf = model(DecisionTreeClassifier(), n_blocks=4, checkpoint=folder / "fit.checkpoint")
     clf.fit(X, y)
     stored, change = clf.checkpoint.read_bytes(), dict(change)
     data = change.pop("X", X), change.pop("y", y)
-    with pytest.raises(ValueError, match=f"differed in: {cause}"):
-        clf.set_params(**change).fit(*data)
-    assert clf.checkpoint.read_bytes() == stored
+    resumed = clf.set_params(**change).fit(*data).blocks_.winners
+    after = clf.checkpoint.read_bytes()
+    assert after.startswith(stored)
+    assert len(after) > len(stored)
+    fresh = clf.set_params(checkpoint=None).fit(*data).blocks_.winners
+    np.testing.assert_array_equal(resumed, fresh)
 
 
 def test_another_file_is_not_taken_for_a_checkpoint(folder):
@@ -204,8 +209,8 @@ def test_a_checkpoint_knows_a_projection_function_by_its_draws(folder):
         return lambda p, d, rng: rng.normal(size=(p, d)) + size
 
     model(projection=scaled(0), checkpoint="saved").fit(X, y)
-    with pytest.raises(ValueError, match="differed in: projection"):
-        model(projection=scaled(1), checkpoint="saved").fit(X, y)
+    resumed = votes_of(model(projection=scaled(1), checkpoint="saved"))
+    np.testing.assert_array_equal(resumed, votes_of(model(projection=scaled(1))))
 
 
 def test_a_projection_function_of_unknown_cost_is_spread_over_the_workers():

@@ -5,11 +5,11 @@ import pytest
 from processes import python
 from scipy import stats
 
+from rpdask.data.rows import DenseRows
 from rpdask.ensemble.learners import Linear, Nearest, Quadratic
 from rpdask.ensemble.projections import draw_projections
-from rpdask.ensemble.rows import DenseRows
 from rpdask.kernels.draws import child_keys, normals, subsets
-from rpdask.kernels.scoring import Layout
+from rpdask.kernels.scoring import ClassBounds
 
 
 def keys(n, seed=1):
@@ -57,7 +57,7 @@ def test_float32_brackets_the_exact_count(learner, leave_out, rounded, spread):
     columns = rng.normal(size=(12, 150)) + spread * rng.normal(size=150)
     rows = DenseRows((columns.round() if rounded else columns) / 4096)
     bounds = np.array([0, 20, 70, 150])
-    layout = Layout(bounds, bounds, leave_out)
+    layout = ClassBounds(bounds, bounds, leave_out)
     candidates = draw_projections("axis" if rounded else "gaussian", keys(1000)[:, None], 4, 12)
     floors, ceilings = learner.count_errors(rows.project(candidates, True), layout, keys(1000))
     exact, _ = learner.count_errors(rows.project(candidates), layout, keys(1000))

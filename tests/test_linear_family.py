@@ -9,7 +9,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from rpdask import DiscriminantAnalysis, RPEnsembleClassifier, RPEnsembleRegressor
 from rpdask.kernels import least_squares, logistic
-from rpdask.kernels.scoring import Layout
+from rpdask.kernels.scoring import ClassBounds
 
 RNG = np.random.default_rng(0)
 WIDE = RNG.normal(size=(1150, 60))
@@ -23,7 +23,7 @@ def exact_logistic():
 def fit_logistic(X, y, leave_out=False):
     bounds = np.cumsum([0, *np.bincount(y)])
     tally, intercepts, slopes = logistic.assess(
-        X.T.copy()[None, None], Layout(bounds, bounds, leave_out)
+        X.T.copy()[None, None], ClassBounds(bounds, bounds, leave_out)
     )
     return tally.votes[0, : len(y)], -intercepts[0], -slopes[0]
 

@@ -126,7 +126,7 @@ def test_samples_follow_the_model(covariance):
 @every_covariance
 def test_a_tall_dask_array_is_fitted_by_chunks(monkeypatch, covariance):
     expected = fitted(X, covariance=covariance, tol=1e-12)
-    monkeypatch.setattr(mixture, "_MOST_SEARCH_ROWS", 100)
+    monkeypatch.setattr(mixture, "_MAX_SEARCH_ROWS", 100)
     monkeypatch.setattr(da.Array, "__array__", lambda *_, **__: pytest.fail("it was gathered"))
     rows = da.from_array(X, (90, 2))
     model = fitted(rows, covariance=covariance, tol=1e-12)

@@ -111,7 +111,7 @@ def test_no_shortcut_to_the_neighbors_changes_a_vote(n_rows, d, n_classes, k, es
     votes = []
     for tree_points, least_rows in (10**9, 10**9), (0, 10**9), (10**9, 30):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(copies, "_LEAST_ROWS", least_rows)
+            patch.setattr(copies, "_MIN_ROWS", least_rows)
             patch.setattr(copies, "_SAMPLE", 30)
             for name in "_TREE_POINTS", "_TREE_QUERIES", "_SLOW_POINTS":
                 patch.setattr(nearest, name, tree_points)
@@ -123,7 +123,7 @@ def test_no_shortcut_to_the_neighbors_changes_a_vote(n_rows, d, n_classes, k, es
 @pytest.mark.parametrize("base", BASES)
 def test_candidates_drawn_in_chunks(monkeypatch, base):
     monkeypatch.setattr(search, "_CELLS_PER_CALL", 1)
-    monkeypatch.setattr(search, "_LEAST_CANDIDATES_PER_CALL", 3)
+    monkeypatch.setattr(search, "_MIN_CANDIDATES_PER_CALL", 3)
     clf = small(base, "loo", block_size=10, n_neighbors=(3,))
     assert_matches_oracle(clf, *three_samples(30))
 

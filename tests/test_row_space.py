@@ -6,9 +6,9 @@ from samples import blobs
 from scipy import sparse, stats
 
 from rpdask import RPEnsembleClassifier
+from rpdask.data.rows import Scaling, scale_rows
 from rpdask.ensemble import rowspace
 from rpdask.ensemble.projections import draw_projections
-from rpdask.ensemble.rows import Scaling, scale_rows
 from rpdask.kernels.draws import child_keys
 
 CASES = [("lda", "gaussian"), ("qda", "gaussian"), ("knn", "gaussian"), ("knn", "haar")]
@@ -25,7 +25,7 @@ def test_same_distribution_of_votes_on_new_rows(monkeypatch, base, projection):
     n_blocks = 6000
 
     def votes(most_rows, seed):
-        monkeypatch.setattr(rowspace, "_MOST_ROWS", most_rows)
+        monkeypatch.setattr(rowspace, "_MAX_ROWS", most_rows)
         clf = RPEnsembleClassifier(
             base, n_components=3, n_blocks=n_blocks, block_size=5, projection=projection
         ).set_params(random_state=seed)

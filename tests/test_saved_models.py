@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pickle
@@ -15,6 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import rpdask
 from rpdask import RPEnsembleClassifier, load, save
+from rpdask.persistence.schema import MODELS, IfPresent
 
 X, y = blobs(40)
 VERSIONS = sorted((Path(__file__).parent / "fixtures/formats").iterdir())
@@ -56,12 +58,70 @@ def test_files_of_every_format_version_open(folder, version):
         before = Path(name).read_bytes()
         if name == "runs.jsonl":
             assert rpdask.run_study(stored.STUDY, folder)["error"].tolist() == expected
-        elif name == "models.pickle":
-            for model, outputs in zip(pickle.loads(before), expected, strict=True):
+        elif name.startswith("models."):
+            for model, outputs in zip(rpdask.load_pickle(name), expected, strict=True):
                 assert_outputs(model, outputs)
         else:
             assert_outputs(load(name) if ".rpd" in name else stored.checkpointed(name), expected)
         assert Path(name).read_bytes() == before, "something was computed again"
+
+
+def test_an_automatic_checkpoint_of_version_1_gives_the_result_of_a_fresh_fit(folder):
+    shutil.copy(VERSIONS[0] / "auto.checkpoint", folder)
+    clf = rpdask.AutoRPEnsembleClassifier(n_blocks=10, bases=["qda"], random_state=0)
+    fresh = stored.outputs(clf.fit(stored.ROWS, stored.LABELS))
+    clf.set_params(checkpoint="auto.checkpoint")
+    assert stored.outputs(clf.fit(stored.ROWS, stored.LABELS)) == fresh
+
+
+def test_a_checkpoint_of_version_1_is_not_used_for_other_data(folder):
+    shutil.copy(VERSIONS[0] / "rounds.checkpoint", folder)
+    clf, labels = clone(stored.CHECKPOINTED["rounds.checkpoint"][0]), stored.LABELS[::-1]
+    fresh = clf.fit(stored.ROWS, labels).blocks_.winners
+    resumed = clf.set_params(checkpoint="rounds.checkpoint").fit(stored.ROWS, labels)
+    np.testing.assert_array_equal(resumed.blocks_.winners, fresh)
+
+
+def test_a_pickle_names_only_public_classes():
+    named = set()
+
+    class Spy(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    models = stored.pickled()
+    loaded = Spy(io.BytesIO(pickle.dumps(models))).load()
+    ours = {(module, name) for module, name in named if module.startswith("rpdask")}
+    assert ours == {("rpdask", type(model).__name__) for model in models}
+    assert list(map(stored.outputs, loaded)) == list(map(stored.outputs, models))
+
+
+def test_the_state_lists_every_fitted_attribute():
+    for model in stored.models().values():
+        assert set(model.__getstate__()["other"]) == set(model.get_params(deep=False))
+
+
+def test_a_model_with_a_missing_part_or_nan_is_refused(folder):
+    for model in stored.models().values():
+        save(model, "whole.rpd")
+        path = folder / "model.rpd"
+        for place, field in enumerate(model.__getstate__()["fitted"]):
+            if not isinstance(MODELS[type(model).__name__][field], IfPresent):
+                shutil.copy("whole.rpd", path)
+                rewrite(path, lambda header, _, place=place: header["fitted"]["dict"].pop(place))
+                with pytest.raises(ValueError, match=f"it lacks its {field}"):
+                    load(path)
+        for name, array in np.load("whole.rpd").items():
+            if array.dtype.kind == "f" and array.size:
+                shutil.copy("whole.rpd", path)
+                array.flat[0] = np.nan
+                rewrite(path, lambda _, arrays, change={name: array}: arrays.update(change))
+                try:
+                    outputs = stored.outputs(load(path))
+                except ValueError as error:
+                    outputs = str(error)
+                assert "holds NaN" in outputs or outputs == stored.outputs(model)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +197,7 @@ def test_loading_runs_no_pickle_and_trusts_no_shape(path):
         lambda _, arrays: arrays.update(
             {k: v[..., :2] for k, v in arrays.items() if v.shape[1:] == (5, 40)}
         ),
-        lambda header, _: header["model"].update({"class": "os.system"}),
+        lambda header, _: header.update(estimator="open_cluster"),
     ):
         path.write_bytes(whole)
         rewrite(path, change)

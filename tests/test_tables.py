@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rpdask import read_table
-from rpdask.files.tables import delimited
+from rpdask.tables import delimited
 
 VALUES = np.random.default_rng(0).normal(5, 2, (12, 3)).round(2)
 LABELS = ["sain", "malade é"] * 6

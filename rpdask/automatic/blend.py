@@ -3,20 +3,20 @@
 import numpy as np
 from scipy import optimize, special
 
+from rpdask._typing import Floats, Integers
 from rpdask.execution.blas import one_blas_thread
-from rpdask.kernels.scoring import Floats, Integers
 
 _WEIGHT_RIDGE = 0.3  # Spreads weight among members that are alike.
 _INTERCEPT_RIDGE = 4.0
-_LEAST_WEIGHT = 0.01
-_LEAST_SHARPNESS = 0.5
+_MIN_WEIGHT = 0.01
+_MIN_SHARPNESS = 0.5
 
 
 def weigh_members(shares: Floats, labels: Integers, priors: Floats) -> Floats:
     """Give weights that add up to 1, from shares of shape (n_members, n_rows, n_classes)."""
     weights, _ = _stack(shares, labels, priors, _WEIGHT_RIDGE)
     weights = (
-        np.where(weights > _LEAST_WEIGHT * weights.sum(), weights, 0)
+        np.where(weights > _MIN_WEIGHT * weights.sum(), weights, 0)
         if weights.any()
         else weights + 1
     )
@@ -25,7 +25,7 @@ def weigh_members(shares: Floats, labels: Integers, priors: Floats) -> Floats:
 
 def calibrate(blended: Floats, labels: Integers, priors: Floats) -> tuple[float, Floats]:
     """Give the sharpness and offsets that turn blended shares into probabilities."""
-    (sharpness,), intercepts = _stack(blended[None], labels, priors, 0.01, _LEAST_SHARPNESS)
+    (sharpness,), intercepts = _stack(blended[None], labels, priors, 0.01, _MIN_SHARPNESS)
     return float(sharpness), (intercepts.mean() - intercepts) / sharpness + 1 / len(priors)
 
 

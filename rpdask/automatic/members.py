@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rpdask._typing import Integers
 from rpdask.ensemble.learners import BUILT_IN, Learner, Nearest
 from rpdask.ensemble.learners.tree import Tree
-from rpdask.kernels.scoring import Integers
 
 _GRID = (1, 3, 5, 9)
 _WIDEST_DENSE = 2000  # Beyond, a block that keeps whole Gaussian projections is too large.
-_MOST_LOGISTIC_CLASSES = 12  # Its time grows with their square.
+_MAX_LOGISTIC_CLASSES = 12  # Its time grows with their square.
 _KNN_FULL_SEARCH_ROWS = 1200  # Beyond, kNN tries fewer candidates, so that its time stays level.
 
 
@@ -43,7 +43,7 @@ class Member:
 
     def suits(self, n_features: int, n_classes: int) -> bool:
         """Tell whether it is worth trying on such data."""
-        if self.base == "logistic" and n_classes > _MOST_LOGISTIC_CLASSES:
+        if self.base == "logistic" and n_classes > _MAX_LOGISTIC_CLASSES:
             return False
         linear = self.base in ("lda", "logistic")
         return linear or self.projection == "axis" or n_features <= _WIDEST_DENSE

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers, Matrix
 from rpdask.automatic.members import Member
+from rpdask.data.rows import Scaling, scale_rows
 from rpdask.ensemble import voting
 from rpdask.ensemble.folds import restrict
 from rpdask.ensemble.projections import Space
 from rpdask.ensemble.rounds import Run, run_in_rounds
-from rpdask.ensemble.rows import Matrix, Scaling, scale_rows
 from rpdask.ensemble.rowspace import cheapest_space
 from rpdask.ensemble.search import Search
-from rpdask.kernels.scoring import Floats, Integers, Layout
+from rpdask.kernels.scoring import ClassBounds
 
 NO_ROWS = np.empty(0, np.int64)
 
@@ -52,7 +53,7 @@ class Bench:
         }
         self._labels, self._class_order, self._seed = labels, class_order, seed
         self._spaces: dict[tuple[str, str], Space] = {}
-        self._restricted: dict[tuple[int, str], tuple[Space, Layout]] = {}
+        self._restricted: dict[tuple[int, str], tuple[Space, ClassBounds]] = {}
 
     def dimension(self, member: Member, split: Split) -> int:
         """Give the member's d on these rows, or 0 if it cannot be fitted to them."""
@@ -79,6 +80,7 @@ class Bench:
             self._seed + zlib.crc32(name.encode()),
             self._scalings[member.scaling],
             NO_ROWS,
+            origin=(member.scaling, split.train, split.held_out),
         )
 
     def try_members(

@@ -159,7 +159,7 @@ def cluster_options(given: Options) -> Options:
 @contextmanager
 def opened(given: Options) -> Iterator[None]:
     """Get ready to compute: open any cluster that the options ask for, and explain a first wait."""
-    from rpdask.kernels.jit import on_first_compile
+    from rpdask.kernels.compiler.jit import on_first_compile
 
     with ExitStack() as stack:
         if wants_progress():

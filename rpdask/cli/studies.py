@@ -32,7 +32,7 @@ def experiment(
       rpdask experiment studies/paper_models.toml --repeats 5 -o results/
       rpdask experiment study.toml -o results/ --cluster slurm --jobs 20
     """
-    from rpdask.jobs.studies import definition, tables
+    from rpdask.studies import definition, tables
 
     checked = definition.read_study(study, data, repeats=repeats, n_train=n_train)
     where = options.execution(cluster)

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 import rpdask
+from rpdask._files import check_output
 from rpdask.cli import options
 from rpdask.cli.options import COUNT, FILE, Options, option, say, together
-from rpdask.files.writing import check_output
 
 _columns = together(
     "columns",
@@ -119,9 +119,10 @@ def predict(
     """
     if output:
         check_output(output, [model, data])
-    from rpdask.files.predictions import write_table
-    from rpdask.files.tables.table import Format, counted
     from rpdask.jobs.predicting import predict_file
+    from rpdask.messages import counted
+    from rpdask.tables.table import Format
+    from rpdask.tables.writer import write_table
 
     fitted = rpdask.load(model)
     vars(fitted).update(n_jobs=threads, progress=options.wants_progress() and None)
@@ -166,7 +167,8 @@ def evaluate(
         check_output(report, [data, test, columns.get("labels_file"), cluster.get("kind")])
         if model.get("regress"):
             raise click.UsageError("--report is for classes, so it does not go with --regress.")
-    from rpdask.jobs import evaluation, fitting, predicting
+    from rpdask.evaluation import cross_validation as evaluation
+    from rpdask.jobs import fitting, predicting
 
     notes: list[str] = []
     table, small = _read(data, columns, form, model, notes.append)
@@ -198,7 +200,7 @@ def evaluate(
         for name, estimate, interval, baseline in rows:
             click.echo(f"{name:{width}} {estimate:>10} {interval:>20} {baseline:>16}")
     if report:
-        from rpdask.jobs.report import write_report
+        from rpdask.evaluation.report import write_report
 
         hidden = ("n_jobs", "progress", "checkpoint", "blocks_per_task", "random_state")
         shown = {

@@ -3,9 +3,9 @@
 import click
 
 import rpdask
+from rpdask._files import check_output
 from rpdask.cli import options
 from rpdask.cli.options import COUNT, FILE, Options, option, say, together
-from rpdask.files.writing import check_output
 
 _COVARIANCE = option("--covariance", type=click.Choice(["diag", "tied", "full"]))
 _SEARCH = option("--search", type=click.Choice(["restarts", "cuckoo"]))
@@ -59,9 +59,9 @@ def mixture(
             check_output(path, [data, other, columns.get("labels_file")])
     if ensemble and (clusters is None or set(model) - {"covariance"}):
         raise click.UsageError("--ensemble needs -k, and takes neither --search nor --criterion.")
-    from rpdask.files.predictions import beside_ids, write_table
     from rpdask.jobs import clustering
     from rpdask.jobs.predicting import prediction_columns
+    from rpdask.tables.writer import beside_ids, write_table
 
     table = rpdask.read_table(data, labelled=False, all_text=not ensemble, **columns, **form)
     say("\n".join(table.notes))

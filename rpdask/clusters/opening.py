@@ -10,12 +10,12 @@ from typing import Any
 import dask
 from distributed import Client, Future, Scheduler, SpecCluster
 
+from rpdask._validation import check_count
 from rpdask.clusters.launcher import ClusterError, Launcher
 from rpdask.clusters.processes import SSH, LocalProcesses
 from rpdask.clusters.security import PrivateScheduler, new_credentials
 from rpdask.clusters.slurm import Slurm
 from rpdask.clusters.supervisor import Supervisor
-from rpdask.execution.limits import check_count
 
 _LAUNCHERS: dict[str, type[Launcher]] = {"local": LocalProcesses, "ssh": SSH, "slurm": Slurm}
 _OWN_OPTIONS = ("timeout", "wait_for", "dashboard", "port")

@@ -15,12 +15,12 @@ from typing import BinaryIO, NamedTuple
 
 from distributed.utils import get_ip
 
+from rpdask._validation import check_count
 from rpdask.clusters.launcher import WORKER_MODULE, ClusterError, Launcher, log_tail, worker_input
 from rpdask.clusters.security import Credentials
 from rpdask.execution.executors import allowed_cores
-from rpdask.execution.limits import check_count
 
-MOST_WORKERS = 2000
+MAX_WORKERS = 2000
 _HOST = re.compile(r"\w[\w.@:/-]*", re.ASCII)
 _SSH_SETTINGS = (
     "BatchMode=yes",
@@ -115,7 +115,7 @@ class LocalProcesses(_Children):
         super().__init__()
         self.threads = check_count("threads", threads)
         workers = max(allowed_cores() // threads, 1) if workers is None else workers
-        self.n_slots = check_count("workers", workers, MOST_WORKERS)
+        self.n_slots = check_count("workers", workers, MAX_WORKERS)
 
     def scheduler_address(self) -> dict[str, str]:
         return {"host": "127.0.0.1"}
@@ -146,7 +146,7 @@ class SSH(_Children):
                 raise ValueError(f"{name!r} is not a host name.")
         if shutil.which("ssh") is None:
             raise ClusterError("There is no ssh command here. Install OpenSSH's client.")
-        self.n_slots = check_count("The number of hosts", len(self._hosts), MOST_WORKERS)
+        self.n_slots = check_count("The number of hosts", len(self._hosts), MAX_WORKERS)
         self.threads = None if threads is None else check_count("threads", threads)
         self._python = str(python).removeprefix("~/")  # The command starts in the home folder.
         options = shlex.split(ssh_options) if isinstance(ssh_options, str) else ssh_options

@@ -17,10 +17,10 @@ from uuid import uuid4
 import dask
 from dask_jobqueue.slurm import SLURMJob
 
+from rpdask._validation import check_count
 from rpdask.clusters.launcher import WORKER_MODULE, ClusterError, Launcher, log_tail, worker_input
-from rpdask.clusters.processes import MOST_WORKERS
+from rpdask.clusters.processes import MAX_WORKERS
 from rpdask.clusters.security import Credentials
-from rpdask.execution.limits import check_count
 
 _NEVER_STARTS = re.compile(
     r"BadConstraints|Invalid(Account|QOS)|PerJob|DependencyNeverSatisfied|launch.failed"
@@ -67,7 +67,7 @@ class Slurm(Launcher):
         **site: Any,
     ) -> None:
         self.n_slots = check_count(
-            "jobs", next(n for n in (jobs, workers, 1) if n is not None), MOST_WORKERS
+            "jobs", next(n for n in (jobs, workers, 1) if n is not None), MAX_WORKERS
         )
         config = dask.config.get(f"jobqueue.{site.get('config_name', 'slurm')}")
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from rpdask._typing import Floats, Integers, Matrix, Votes
+from rpdask.data.rows import Scaling, scale_rows
 from rpdask.ensemble.learners.base import Learner, Rules
-from rpdask.ensemble.rows import Matrix, Scaling, scale_rows
 from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
-from rpdask.kernels.scoring import Floats, Integers, Votes
 
 _CELLS_PER_PRODUCT = 2**18
-_LEAST_COMPONENTS_PER_PRODUCT = 64
+_MIN_COMPONENTS_PER_PRODUCT = 64
 _SECONDS_PER_PRODUCT = 0.2
 _BY_BLOCK = ("projections", "votes", "errors", "winners")
 
@@ -42,7 +42,7 @@ class Blocks:
         """A guess at the time that all the blocks take to vote on a row."""
         return 4e-11 * self.projections.size + len(self) * self.learner.seconds_to_vote(self.rules)
 
-    def is_whole(self) -> bool:
+    def is_consistent(self) -> bool:
         """Tell whether arrays from a file fit together, since the kernels check no index."""
         arrays = (*(getattr(self, name) for name in _BY_BLOCK), *self.rules.values())
         (n_features,), projections = self.scaling.center.shape, self.projections
@@ -65,7 +65,7 @@ class Blocks:
         rows = scale_rows(X, self.scaling, np.arange(X.shape[0]))
         d = self.projections.shape[1]
         components = _CELLS_PER_PRODUCT // (rows.n_rows + self.projections[0, 0].size)
-        in_cache = max(components, _LEAST_COMPONENTS_PER_PRODUCT) // d
+        in_cache = max(components, _MIN_COMPONENTS_PER_PRODUCT) // d
         in_time = int(len(self) * _SECONDS_PER_PRODUCT / (self.seconds_per_row * rows.n_rows))
         votes = np.empty((len(self), rows.n_rows), self.votes.dtype)
         for group in split(len(self), min(in_cache, in_time)):

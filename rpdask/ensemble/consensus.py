@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from rpdask.kernels.scoring import Floats, Integers, Votes
+from rpdask._typing import Floats, Integers, Votes
 
 _SWEEPS = 3
 

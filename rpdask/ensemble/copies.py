@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rpdask.kernels.scoring import Floats, Integers
+from rpdask._typing import Floats, Integers
 
-_LEAST_ROWS = 300  # Fewer cannot repay the search.
+_MIN_ROWS = 300  # Fewer cannot repay the search.
 _SAMPLE = 150
 
 
@@ -19,7 +19,7 @@ class Copies(NamedTuple):
 
 def has_copies(projected: Floats) -> bool:
     """Guess from a sample whether many rows of (..., n_components, n_rows) are equal."""
-    if projected.shape[-1] < _LEAST_ROWS:
+    if projected.shape[-1] < _MIN_ROWS:
         return False
     keys = np.sort(_mix(projected[..., :: projected.shape[-1] // _SAMPLE]))
     return bool(np.mean(keys[..., 1:] == keys[..., :-1]) > 0.03)

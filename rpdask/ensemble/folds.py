@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from rpdask._typing import Integers
 from rpdask.ensemble.projections import Space
-from rpdask.kernels.scoring import Integers, Layout
+from rpdask.kernels.scoring import ClassBounds
 
 N_FOLDS = 5
 
@@ -40,8 +41,8 @@ def deal_folds(labels: Integers, rng: np.random.RandomState) -> list[tuple[Integ
 
 def restrict(
     space: Space, labels: Integers, train: Integers, held_out: Integers
-) -> tuple[Space, Layout]:
+) -> tuple[Space, ClassBounds]:
     """Lay out some of a space's rows for leave-one-out, with the held-out rows after them."""
     order, bounds = sort_by_class(labels[train])
     rows = space.rows.take(np.concatenate([train[order], held_out]))
-    return replace(space, rows=rows), Layout(bounds, bounds, True)
+    return replace(space, rows=rows), ClassBounds(bounds, bounds, True)

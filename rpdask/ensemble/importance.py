@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rpdask._typing import Floats
 from rpdask.ensemble.blocks import Blocks
 from rpdask.execution.blas import one_blas_thread
-from rpdask.kernels.scoring import Floats
 
 
 def importances(blocks: Blocks, deviations: Floats) -> Floats:

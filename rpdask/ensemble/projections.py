@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rpdask.ensemble.rows import Rows
-from rpdask.kernels.draws import Keys, normals, subsets
+from rpdask._typing import Floats, Keys
+from rpdask.data.rows import Rows
+from rpdask.execution.fingerprints import digest
+from rpdask.kernels.draws import normals, subsets
 from rpdask.kernels.frames import orthonormalize
-from rpdask.kernels.scoring import Floats
 
 PROJECTIONS = ("gaussian", "haar", "axis")
 Projection = str | Callable[[int, int, np.random.Generator], Any]
@@ -47,7 +48,7 @@ class Space:
     rows: Rows
     kind: Projection
     n_components: int
-    ladder: Floats | None = field(default=None, kw_only=True)  # The axes' cumulative weights.
+    cumulative_weights: Floats | None = field(default=None, kw_only=True)
 
     @property
     def candidate_size(self) -> int:
@@ -56,9 +57,15 @@ class Space:
 
     def draw(self, keys: Keys) -> Floats:
         """Draw one candidate for each key."""
-        if self.ladder is not None:
-            return subsets(keys, self.n_components, len(self.ladder), self.ladder)
+        if self.cumulative_weights is not None:
+            return subsets(
+                keys, self.n_components, len(self.cumulative_weights), self.cumulative_weights
+            )
         return draw_projections(self.kind, keys, self.n_components, self.rows.n_features)
+
+    def digest_of_a_draw(self) -> str:
+        """Identify a user's projection function by what it draws, as its name tells too little."""
+        return digest(self.draw(np.zeros(1, np.uint64)))
 
     def lift(self, winners: Floats, keys: Keys) -> Floats:
         """Turn each block's winner into a projection of the original features."""

@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from rpdask._typing import Integers
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.search import Search
-from rpdask.kernels.scoring import Integers
 
 Key = TypeVar("Key", bound=Hashable)
 Run = Callable[[dict[str, tuple[Search, int]]], dict[str, Blocks]]  # Fits so many blocks of each.

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from rpdask._typing import Floats, Keys
+from rpdask.data.rows import DenseRows, Rows
 from rpdask.ensemble.projections import Projection, Space
-from rpdask.ensemble.rows import DenseRows, Rows
 from rpdask.execution.blas import one_blas_thread
-from rpdask.kernels.draws import Keys, normals
+from rpdask.kernels.draws import normals
 from rpdask.kernels.frames import orthonormalize
-from rpdask.kernels.scoring import Floats
 
-_MOST_ROWS = 5000  # Beyond, factoring K takes minutes.
+_MAX_ROWS = 5000  # Beyond, factoring K takes minutes.
 _NULL = 1e-8  # An eigenvalue of K below this share of the largest counts as zero.
 _TOLERANCE = 1e-9
 _CELLS_LIFTED_AT_ONCE = 2**20
@@ -85,7 +85,7 @@ class RowSpace(Space):
 def cheapest_space(rows: Rows, kind: Projection, n_components: int) -> Space:
     """Choose the row space where it saves work and loses nothing, and else the features."""
     n, p = rows.n_rows, rows.n_features
-    wide = p > 1.5 * n + n_components and n <= _MOST_ROWS and n * n <= 100 * rows.n_stored
+    wide = p > 1.5 * n + n_components and n <= _MAX_ROWS and n * n <= 100 * rows.n_stored
     if wide and kind in ("gaussian", "haar"):
         space = row_space(rows, kind, n_components)
         if space.is_faithful():

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers, Keys
+from rpdask.data.rows import Scaling
 from rpdask.ensemble.blocks import Blocks, join
 from rpdask.ensemble.learners.base import Learner
 from rpdask.ensemble.projections import Space
-from rpdask.ensemble.rows import Scaling
 from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
-from rpdask.kernels.draws import Keys, child_keys
-from rpdask.kernels.scoring import Floats, Integers, Layout
+from rpdask.kernels.draws import child_keys
+from rpdask.kernels.scoring import ClassBounds
 
 # One call handles many candidates, so that little time is spent holding the interpreter's lock,
 _CELLS_PER_CALL = 2**20  # but no more than stay in cache,
 _SECONDS_PER_CALL = 0.1  # or than would delay Ctrl-C.
-_LEAST_CANDIDATES_PER_CALL = 16
+_MIN_CANDIDATES_PER_CALL = 16
 _EXPLORATION = 0.1  # The weight of all features alike, beside 1 for the earlier winners.
 _USERS_CODE_SECONDS = 0.02  # A function may be slow, and too many tasks cost less than too few.
 
@@ -27,21 +28,31 @@ class Search:
     """All that the blocks of one fit share. A block is decided by this and its index."""
 
     space: Space
-    layout: Layout
+    layout: ClassBounds
     learner: Learner
     block_size: int
     seed: int
     scaling: Scaling
     positions: Integers  # Where each row whose votes are wanted stands among the scored ones.
+    # What took the search's rows from the fit's data, such as a view's name and row numbers.
+    origin: tuple[object, ...] = ()
     known_winners: dict[int, int] = field(default_factory=dict)  # From a checkpoint, by block.
+
+    def identity(self) -> tuple[object, ...]:
+        """List all that decides the blocks' winners, besides the fit's data."""
+        space = self.space
+        kind = space.digest_of_a_draw() if callable(space.kind) else space.kind
+        draws = type(space).__name__, kind, space.n_components, space.cumulative_weights, self.seed
+        rows = self.origin, self.scaling, self.layout
+        return draws, rows, type(self.learner).__qualname__, vars(self.learner), self.block_size
 
     def favouring(self, won: Integers) -> "Search":
         """Draw axes more often the more they have won, as RaSE does (Tian and Feng 2021)."""
         if not won.size:
             return self
         wins = np.bincount(won.ravel(), minlength=self.space.rows.n_features) / won.size
-        ladder = np.cumsum(wins + _EXPLORATION / len(wins))
-        return replace(self, space=replace(self.space, ladder=ladder))
+        cumulative_weights = np.cumsum(wins + _EXPLORATION / len(wins))
+        return replace(self, space=replace(self.space, cumulative_weights=cumulative_weights))
 
     @property
     def n_held_out(self) -> int:
@@ -104,7 +115,7 @@ def _find_winners(
         found[block] = search.space.draw(key)[0, 0]
     todo = np.flatnonzero(known < 0)
     most_blocks = min(per_call // search.block_size, _SECONDS_PER_CALL / search.seconds_per_block)
-    chunks = split(search.block_size, max(per_call, _LEAST_CANDIDATES_PER_CALL))
+    chunks = split(search.block_size, max(per_call, _MIN_CANDIDATES_PER_CALL))
     for group in split(len(todo), int(most_blocks)):
         blocks = todo[group.start : group.stop]
         winners[blocks], best = _search(search, drawing[blocks], learning[blocks], chunks)

@@ -6,9 +6,9 @@
 import numpy as np
 from scipy import special
 
-from rpdask.kernels.scoring import Floats, Integers, Votes
+from rpdask._typing import Floats, Integers, Votes
 
-_MOST_SWEEPS = 10
+_MAX_SWEEPS = 10
 _EVIDENCE = 2.0  # Standard errors by which an offset must lower the risk, or it only fits noise.
 
 
@@ -50,7 +50,7 @@ def fit_offsets(counts: Integers, losses: Floats, priors: Floats) -> Floats:
     # Fractions of a vote hand a tie to the likelier class.
     fractions = np.argsort(np.argsort(-priors, kind="stable")) / n_classes
     steps, rows = np.zeros(n_classes, np.int64), np.arange(len(counts))
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(_MAX_SWEEPS):
         before = steps.copy()
         for g in np.argsort(fractions):
             scores = counts - fractions - steps

@@ -7,29 +7,32 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from rpdask._typing import Floats, Integers, Matrix, Votes
+from rpdask._validation import check_count
 from rpdask.automatic import blend
 from rpdask.automatic.members import MEMBERS, Member
 from rpdask.automatic.trials import NO_ROWS, Bench, Split, Trial
+from rpdask.data.ranking import learn_knots, to_ranks
+from rpdask.data.rows import Scaling
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.folds import deal_folds, sample_rows
 from rpdask.ensemble.importance import importances
-from rpdask.ensemble.ranking import learn_knots, to_ranks
-from rpdask.ensemble.rows import Matrix, Scaling
 from rpdask.estimators import inputs, settings
-from rpdask.estimators.base import all_or_nothing
+from rpdask.estimators.base import all_or_nothing, public
 from rpdask.estimators.decision import Stakes, check_stakes
-from rpdask.estimators.running import Runner
 from rpdask.estimators.voter import Voter
 from rpdask.execution.batches import split
-from rpdask.execution.limits import check_count, check_memory
-from rpdask.kernels.scoring import Floats, Integers, Votes
+from rpdask.execution.fingerprints import digest
+from rpdask.execution.memory import check_memory
+from rpdask.fitting.runner import Runner, open_runner
 
 _USUAL_BLOCKS = 1000
-_MOST_TRIAL_ROWS = 2000
+_MAX_TRIAL_ROWS = 2000
 _ROWS_AT_FULL_EFFORT = 400  # More rows steady a trial as more blocks would.
-_MOST_SAMPLES = 10
+_MAX_SAMPLES = 10
 
 
+@public
 class AutoRPEnsembleClassifier(Voter):
     """A random-projection ensemble with nothing to tune.
 
@@ -90,20 +93,30 @@ class AutoRPEnsembleClassifier(Voter):
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Try the members, weigh them, and fit their blocks to all the rows."""
-        n_blocks = check_count("n_blocks", self.n_blocks, settings.MOST_BLOCKS)
+        n_blocks = check_count("n_blocks", self.n_blocks, settings.MAX_BLOCKS)
         members = self._members()
         X, y = inputs.in_memory(X, y)
         X = inputs.check_rows(self, X, reset=True)
         self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
         stakes = check_stakes(self, self.classes_, labels)
-        # Which blocks are kept depends on these, unlike in the plain ensemble.
-        runner = Runner(self, (X, labels), n_blocks=n_blocks, priors=stakes.priors.tolist())
+        with open_runner(settings.check_run_options(self), lambda: digest(X, labels)) as runner:
+            return self._fit(X, labels, members, n_blocks, stakes, runner)
+
+    def _fit(
+        self,
+        X: Matrix,
+        labels: Integers,
+        members: list[Member],
+        n_blocks: int,
+        stakes: Stakes,
+        runner: Runner,
+    ) -> Self:
         rng = np.random.RandomState(runner.seed % 2**32)
 
         self.knots_ = learn_knots(X)
         scaled, deviations = self._scale(X, {member.scaling for member in members})
         bench = Bench(scaled, labels, settings.order_by_content(X, labels), runner.seed)
-        tried = sample_rows(labels, _MOST_TRIAL_ROWS, rng)
+        tried = sample_rows(labels, _MAX_TRIAL_ROWS, rng)
         folds = [
             Split(f"fold {i + 1}", tried[train], tried[held_out])
             for i, (train, held_out) in enumerate(deal_folds(labels[tried], rng))
@@ -203,7 +216,7 @@ class AutoRPEnsembleClassifier(Voter):
     ) -> None:
         jobs, self.views_ = {}, []
         for member, (trial, n_blocks) in chosen.items():
-            n_samples = min(-(-len(labels) // member.most_rows), _MOST_SAMPLES)
+            n_samples = min(-(-len(labels) // member.most_rows), _MAX_SAMPLES)
             for i, blocks in enumerate(split(n_blocks, -(-n_blocks // n_samples))):
                 rows = sample_rows(labels, member.most_rows, rng)
                 part = Split(f"sample {i + 1} of {len(rows)} rows", rows, NO_ROWS)
@@ -224,7 +237,7 @@ class AutoRPEnsembleClassifier(Voter):
     def _view(self, X: Matrix, scaling: str) -> Matrix:
         return to_ranks(X, self.knots_) if scaling == "rank" else X
 
-    def is_whole(self) -> bool:
+    def _is_consistent(self) -> bool:
         """Tell whether arrays from a file fit together, since the kernels check no index."""
         ranked = self.knots_.shape[:-1] == (self.n_features_in_,) and self.knots_.shape[-1] > 1
         return len(self.views_) == len(self.blocks_) and (ranked or "rank" not in self.views_)

@@ -3,24 +3,58 @@
 import copy
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import dask
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from rpdask.ensemble.rows import Matrix
+from rpdask._typing import Matrix
+from rpdask._validation import check_n_jobs
 from rpdask.estimators.inputs import check_rows
-from rpdask.estimators.settings import check_n_jobs
 from rpdask.execution.batches import split
 from rpdask.execution.executors import local_executor
+from rpdask.persistence.migrations import state_from_version_1
+from rpdask.persistence.schema import FORMAT_VERSION
+from rpdask.persistence.states import State, get_state, set_state
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Public = TypeVar("Public")
 
 _CELLS_PER_CHUNK = 2**22
+
+
+class Estimator(BaseEstimator):
+    """The base of the public estimators. It pickles a model as its documented state."""
+
+    def __getstate__(self) -> State:
+        return get_state(self)
+
+    def __setstate__(self, state: State) -> None:
+        if "fitted" not in state:
+            state = state_from_version_1(type(self), state)
+        elif state["version"] > FORMAT_VERSION:
+            raise ValueError("This model was pickled by a newer rpdask. Upgrade this one.")
+        set_state(self, state)
+
+    def __copy__(self) -> Self:
+        duplicate = object.__new__(type(self))
+        duplicate.__dict__.update(vars(self))
+        return duplicate
+
+    def _is_consistent(self) -> bool:
+        """Tell whether the parts that were loaded fit each other."""
+        return True
+
+
+def public(cls: type[Public]) -> type[Public]:
+    """Make pickles name an estimator as `rpdask.Name`, so that its file is free to move."""
+    cls.__module__ = "rpdask"
+    return cls
 
 
 class TakesSparse:

@@ -6,21 +6,24 @@ from dask.delayed import Delayed
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from rpdask._typing import Floats, Matrix, Votes
+from rpdask.data.seeds import draw_seed
 from rpdask.ensemble import voting
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.importance import importances
 from rpdask.ensemble.projections import Projection
-from rpdask.ensemble.rows import Matrix
 from rpdask.ensemble.search import fit_blocks
-from rpdask.estimators.base import all_or_nothing
+from rpdask.estimators.base import all_or_nothing, public
 from rpdask.estimators.planning import plan_fit
-from rpdask.estimators.running import Runner, draw_seed
+from rpdask.estimators.settings import check_run_options
 from rpdask.estimators.voter import Voter
 from rpdask.execution.batches import split
 from rpdask.execution.executors import delayed_batches
-from rpdask.kernels.scoring import Floats, Votes
+from rpdask.execution.fingerprints import digest
+from rpdask.fitting.runner import open_runner
 
 
+@public
 class RPEnsembleClassifier(Voter):
     """Cannings and Samworth's random-projection ensemble classifier.
 
@@ -153,9 +156,13 @@ class RPEnsembleClassifier(Voter):
             Validation rows, which choose the projections and alpha under "split".
         """
         plan = plan_fit(self, X, y, X_val, y_val)
-        runner = Runner(self, plan.data)
-        search = plan.seeded(runner.seed)
-        self.blocks_ = runner.run_in_rounds({"all": search}, plan.n_blocks, plan.n_rounds)["all"]
+        with open_runner(check_run_options(self), lambda: digest(*plan.data)) as runner:
+            search = plan.seeded(runner.seed)
+            if runner.checkpoint is not None:
+                name = type(self).__name__
+                runner.checkpoint.migrate_version_1(name, self.get_params(), runner.seed, search)
+            fitted = runner.run_in_rounds({"all": search}, plan.n_blocks, plan.n_rounds)
+        self.blocks_ = fitted["all"]
         counts = voting.count_votes(self.blocks_.votes, len(plan.classes))
         self.offsets_ = plan.stakes.fit_offsets(counts, plan.scored_labels)
         self.sharpness_ = voting.usual_sharpness(len(plan.classes))

@@ -4,24 +4,33 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from rpdask._typing import Floats, Integers, Votes
+from rpdask._validation import check_choice, check_count, check_flag
 from rpdask.ensemble import voting
 from rpdask.ensemble.consensus import align
 from rpdask.ensemble.learners.mixture import Clusters
 from rpdask.ensemble.projections import Projection
 from rpdask.estimators import inputs, settings
-from rpdask.estimators.base import TakesSparse, all_or_nothing, by_chunks, lazy_on_dask
-from rpdask.estimators.mixture import MOST_COMPONENTS
+from rpdask.estimators.base import (
+    Estimator,
+    TakesSparse,
+    all_or_nothing,
+    by_chunks,
+    lazy_on_dask,
+    public,
+)
+from rpdask.estimators.mixture import MAX_COMPONENTS
 from rpdask.estimators.planning import plan_unlabelled
-from rpdask.estimators.running import Runner
-from rpdask.execution.limits import check_count
-from rpdask.kernels.scoring import Floats, Integers, Votes
+from rpdask.execution.fingerprints import digest
+from rpdask.fitting.runner import open_runner
 from rpdask.mixtures.em import COVARIANCES
 
 
-class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
+@public
+class RPEnsembleClustering(TakesSparse, ClusterMixin, Estimator):
     """Mixtures on random projections, merged into a consensus.
 
     After Anderlucci, Fortunato and Montanari. Each block keeps the projection on which a mixture
@@ -77,17 +86,20 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, BaseEstimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the blocks, and match up their clusters."""
-        k = check_count("n_clusters", self.n_clusters, MOST_COMPONENTS)
-        settings.check_choice("covariance", self.covariance, COVARIANCES)
+        k = check_count("n_clusters", self.n_clusters, MAX_COMPONENTS)
+        check_choice("covariance", self.covariance, COVARIANCES)
         X = inputs.check_rows(self, inputs.in_memory(X)[0], reset=True)
-        learner, runner = Clusters(k, self.covariance), Runner(self, (X,))
+        learner = Clusters(k, self.covariance)
         most, _ = learner.most_components(np.array([X.shape[0]]), leave_out=False)
         if most < 1:
             raise ValueError(f"n_samples={X.shape[0]} is too few for {k} clusters.")
         usual = max(min(int(np.ceil(10 * np.log(k))), int(most) // 2), 1)
-        standardize = settings.check_flag("standardize", self.standardize)
-        search, _ = plan_unlabelled(self, X, learner, usual, standardize, runner.seed)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        standardize = check_flag("standardize", self.standardize)
+        with (
+            open_runner(settings.check_run_options(self), lambda: digest(X)) as runner,
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
+            search, _ = plan_unlabelled(self, X, learner, usual, standardize, runner.seed)
             self.blocks_ = runner.run({"all": (search, int(self.n_blocks))})["all"]
         self.numbering_ = align(self.blocks_.votes, self.blocks_.errors, k)
         self.labels_ = self._shares(self.blocks_.votes).argmax(axis=1)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rpdask._typing import Floats, Integers
 from rpdask.ensemble import voting
-from rpdask.kernels.scoring import Floats, Integers
 
 
 @dataclass(frozen=True)

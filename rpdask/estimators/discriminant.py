@@ -6,29 +6,36 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 from sklearn.base import (
-    BaseEstimator,
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
 
+from rpdask._typing import Floats, Integers, Matrix
+from rpdask._validation import check_choice, check_count
+from rpdask.data.rows import scale_rows
 from rpdask.ensemble.folds import sort_by_class
-from rpdask.ensemble.rows import Matrix, scale_rows
 from rpdask.estimators import inputs
-from rpdask.estimators.base import TakesSparse, all_or_nothing, by_chunks, lazy_on_dask
+from rpdask.estimators.base import (
+    Estimator,
+    TakesSparse,
+    all_or_nothing,
+    by_chunks,
+    lazy_on_dask,
+    public,
+)
 from rpdask.estimators.decision import check_costs, check_priors
-from rpdask.estimators.settings import check_choice
-from rpdask.execution.limits import check_count
 from rpdask.kernels import discriminants, posteriors
-from rpdask.kernels.scoring import Floats, Integers, Layout
+from rpdask.kernels.scoring import ClassBounds
 
-MOST_FEATURES = 3000
-_MOST_SPARSE_CELLS = 10**8
+MAX_FEATURES = 3000
+_MAX_SPARSE_CELLS = 10**8
 _INSTEAD = "Use RPEnsembleClassifier, or put PCA or TruncatedSVD before this in a pipeline."
 
 
+@public
 class DiscriminantAnalysis(
-    TakesSparse, ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
+    TakesSparse, ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator
 ):
     """Linear or quadratic discriminant analysis, with costs and leave-one-out posteriors.
 
@@ -83,7 +90,7 @@ class DiscriminantAnalysis(
         self.costs_ = check_costs(self.costs, self.classes_)
         self.scaling_ = inputs.describe_columns(X).scaling(standardize=True)
         order, bounds = sort_by_class(labels)
-        columns, layout = self._columns(X, order), Layout(bounds, bounds, True)
+        columns, layout = self._columns(X, order), ClassBounds(bounds, bounds, True)
 
         pooled = posteriors.fit(columns, bounds, quadratic=False)
         self.rules_ = (posteriors.fit(columns, bounds, True) if quadratic else pooled)._asdict()
@@ -104,12 +111,12 @@ class DiscriminantAnalysis(
 
     def _check_shape(self, X: Matrix, sizes: Integers) -> None:
         n, p = X.shape
-        if p > min(n - len(sizes), MOST_FEATURES):
+        if p > min(n - len(sizes), MAX_FEATURES):
             raise ValueError(
                 f"X has {p} features, and {n} rows in {len(sizes)} classes allow at most "
-                f"{min(n - len(sizes), MOST_FEATURES)}. {_INSTEAD}"
+                f"{min(n - len(sizes), MAX_FEATURES)}. {_INSTEAD}"
             )
-        if sparse.issparse(X) and n * p > _MOST_SPARSE_CELLS:
+        if sparse.issparse(X) and n * p > _MAX_SPARSE_CELLS:
             raise ValueError(f"X would take {8 * n * p / 1e9:.1f} GB as a dense matrix. {_INSTEAD}")
         if self.kind == "quadratic" and sizes.min() <= p:
             raise ValueError(
@@ -137,7 +144,7 @@ class DiscriminantAnalysis(
     def _n_features_out(self) -> int:
         return len(self.directions_)
 
-    def is_whole(self) -> bool:
+    def _is_consistent(self) -> bool:
         """Tell whether arrays from a file fit together, since the kernels check no index."""
         g, p = len(self.classes_), len(self.scaling_.center)
         shapes = [(1, g), (1, g, p), (1, g, p), (1, g if self.kind == "quadratic" else 1, p, p)]

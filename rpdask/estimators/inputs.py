@@ -11,10 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from rpdask.ensemble.rows import Matrix, Scaling
-from rpdask.kernels.scoring import Floats, Integers
+from rpdask._typing import Floats, Integers, Matrix
+from rpdask.data.rows import Scaling
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 _LARGEST = 1e150  # Variances of larger values overflow.
 _DOMINANCE = 1e4
 _SMALLEST = 1e-250
@@ -86,9 +86,9 @@ def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     classes, labels = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Two or more are needed.")
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise ValueError(
-            f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. "
+            f"y has {len(classes)} classes, and the limit is {MAX_CLASSES}. "
             "Is it an ID or a measurement?"
         )
     return classes, labels

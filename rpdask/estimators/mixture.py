@@ -8,33 +8,34 @@ from typing import Any, Self
 
 import dask
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from rpdask.estimators import settings
-from rpdask.estimators.base import all_or_nothing, lazy_on_dask
-from rpdask.estimators.encoding import Encoding, split_columns
+from rpdask._typing import Floats, Integers
+from rpdask._validation import check_amount, check_choice, check_count, check_n_jobs
+from rpdask.data.seeds import draw_seed
+from rpdask.estimators.base import Estimator, all_or_nothing, lazy_on_dask, public
 from rpdask.estimators.inputs import in_memory
 from rpdask.estimators.mixture_views import MixtureViews
-from rpdask.estimators.running import draw_seed
 from rpdask.estimators.tall import TallRows
 from rpdask.execution.batches import split
 from rpdask.execution.blas import one_blas_thread
 from rpdask.execution.executors import active_executor
-from rpdask.execution.limits import check_count, check_memory
+from rpdask.execution.memory import check_memory
 from rpdask.kernels.expectation import memberships
-from rpdask.kernels.scoring import Floats, Integers
 from rpdask.mixtures import fitting
 from rpdask.mixtures.em import COVARIANCES, Family, Fit, Mixture, expectation_over, run_em
+from rpdask.mixtures.encoding import Encoding, split_columns
 from rpdask.mixtures.starts import kmeans_start
 
-MOST_COMPONENTS = 1000
-_MOST_SEARCH_ROWS = 30_000  # Starts are sought on a sample, and only the best meets every row.
+MAX_COMPONENTS = 1000
+_MAX_SEARCH_ROWS = 30_000  # Starts are sought on a sample, and only the best meets every row.
 _CELLS_PER_CHUNK = 2**19
 
 
-class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
+@public
+class MixtureModel(MixtureViews, DensityMixin, Estimator):
     """A mixture of normals, which with diagonal covariances also takes levels and missing cells.
 
     Parameters
@@ -72,8 +73,6 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
     scores_ : dict
         The criterion, per row and higher for better, at each number of clusters that was tried.
     """
-
-    progress: bool | None = None  # A model that 0.1.0 pickled has none of its own.
 
     def __init__(
         self,
@@ -118,7 +117,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         seed, tall = draw_seed(self.random_state), None
         if dask.is_dask_collection(X) and hasattr(X, "map_blocks") and self.nominal is None:
             tall = TallRows(X)
-            X, extremes = tall.sample(_MOST_SEARCH_ROWS, seed)
+            X, extremes = tall.sample(_MAX_SEARCH_ROWS, seed)
         nominal = None if self.nominal is None else list(self.nominal)
         numbers, words = split_columns(self, in_memory(X)[0], nominal, reset=True)
         witnesses = np.vstack([numbers, extremes]) if tall else numbers
@@ -129,10 +128,8 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
             8 * len(numbers) * encoding.level_counts.sum(), "The levels", "Merge rare ones."
         )
         columns = sample = encoding.columns(numbers, words)
-        if not tall and len(numbers) > _MOST_SEARCH_ROWS:
-            rows = np.random.default_rng(seed).choice(
-                len(numbers), _MOST_SEARCH_ROWS, replace=False
-            )
+        if not tall and len(numbers) > _MAX_SEARCH_ROWS:
+            rows = np.random.default_rng(seed).choice(len(numbers), _MAX_SEARCH_ROWS, replace=False)
             sample = columns.take(rows, axis=1)
 
         base = fitting.Settings(
@@ -156,15 +153,15 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         return self
 
     def _check_settings(self) -> None:
-        settings.check_choice("covariance", self.covariance, COVARIANCES)
-        settings.check_choice("search", self.search, ("restarts", "cuckoo"))
-        settings.check_choice("criterion", self.criterion, ("cv", "bic"))
-        for name, most in ("n_components", MOST_COMPONENTS), ("n_init", 10**5):
+        check_choice("covariance", self.covariance, COVARIANCES)
+        check_choice("search", self.search, ("restarts", "cuckoo"))
+        check_choice("criterion", self.criterion, ("cv", "bic"))
+        for name, most in ("n_components", MAX_COMPONENTS), ("n_init", 10**5):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), most)
         check_count("max_iter", self.max_iter)
         check_count("max_passes", self.max_passes)
-        settings.check_amount("tol", self.tol)
+        check_amount("tol", self.tol)
         given = [x is not None for x in (self.means_init, self.weights_init, self.precisions_init)]
         if any(given) and not (given[0] and self.n_components):
             raise ValueError("A start needs both means_init and n_components.")
@@ -183,7 +180,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
         )
 
     def _score_sizes(self, columns: Floats, base: fitting.Settings) -> dict[int, float]:
-        n_distinct = _count_distinct(columns, 2 * (self.n_components or fitting.MOST_CHOSEN))
+        n_distinct = _count_distinct(columns, 2 * (self.n_components or fitting.MAX_CHOSEN))
         if self.n_components is not None:
             if self.n_components > n_distinct:
                 raise ValueError(
@@ -210,7 +207,7 @@ class MixtureModel(MixtureViews, DensityMixin, BaseEstimator):
     def _run_all(
         self, jobs: Sequence[Callable[[Floats], Any]], columns: Floats, seconds: float
     ) -> list[Any]:
-        executor = active_executor(settings.check_n_jobs(self.n_jobs))
+        executor = active_executor(check_n_jobs(self.n_jobs))
         batches = split(len(jobs), executor.batch_size(len(jobs) * seconds, seconds))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             results = executor.map(em_runs, (jobs, columns), batches, "run", self.progress)

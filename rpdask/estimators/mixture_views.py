@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from rpdask.estimators.encoding import Encoding
-from rpdask.execution.limits import check_count
-from rpdask.kernels.scoring import Floats, Integers
+from rpdask._typing import Floats, Integers
+from rpdask._validation import check_count
 from rpdask.mixtures.em import Family, Mixture
+from rpdask.mixtures.encoding import Encoding
 
 
 class MixtureViews:
@@ -143,7 +143,7 @@ class MixtureViews:
             frame[j] = pd.Categorical.from_codes(codes, self.levels_[j])
         return frame.sort_index(axis=1).set_axis(self._names(), axis=1), labels
 
-    def is_whole(self) -> bool:
+    def _is_consistent(self) -> bool:
         """Tell whether arrays from a file fit together, since the kernels check no index."""
         k, d = len(self.weights_), len(self.encoding_.varying)
         spread = 1 if self.family_.covariance == "diag" else d

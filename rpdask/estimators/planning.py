@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import get_tags
 
+from rpdask._typing import Floats, Integers, Matrix
+from rpdask._validation import check_flag
+from rpdask.data.rows import scale_rows
 from rpdask.ensemble.folds import sort_by_class
 from rpdask.ensemble.learners import Learner
 from rpdask.ensemble.learners.external import External
-from rpdask.ensemble.rows import Matrix, scale_rows
 from rpdask.ensemble.rowspace import cheapest_space
 from rpdask.ensemble.search import Search
 from rpdask.estimators import inputs, settings
 from rpdask.estimators.decision import Stakes, check_stakes
-from rpdask.execution.limits import check_memory
-from rpdask.kernels.scoring import Floats, Integers, Layout
+from rpdask.execution.memory import check_memory
+from rpdask.kernels.scoring import ClassBounds
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def plan_fit(estimator: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> Plan:
     """Check the arguments and the data, and lay the rows out for the search."""
     n_blocks, block_size = settings.check_sizes(estimator)
     n_rounds = settings.check_rounds(estimator)
-    standardize = settings.check_flag("standardize", estimator.standardize)
+    standardize = check_flag("standardize", estimator.standardize)
     if (X_val is None) != (y_val is None):
         raise ValueError("Give both X_val and y_val, or neither.")
     has_validation = X_val is not None
@@ -78,7 +80,7 @@ def plan_fit(estimator: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> Plan:
         order, scored = np.concatenate([order, scored_order + len(labels)]), scored + len(labels)
         X = _stack(X, X_val)
     space = cheapest_space(scale_rows(X, scaling, order), kind, d)
-    layout = Layout(train, scored, estimate == "loo")
+    layout = ClassBounds(train, scored, estimate == "loo")
     search = Search(space, layout, learner, block_size, 0, scaling, np.argsort(scored_order))
     search = _within_memory(search, n_blocks)
     data = X, labels, scored_labels
@@ -110,7 +112,7 @@ def plan_unlabelled(
     columns = inputs.describe_columns(X)
     scaling = columns.scaling(standardize, within=_mixed(learner, kind, d))
     space = cheapest_space(scale_rows(X, scaling, np.arange(n)), kind, d)
-    layout = Layout(np.array([0, n]), np.array([0, n]), estimate == "loo")
+    layout = ClassBounds(np.array([0, n]), np.array([0, n]), estimate == "loo")
     search = Search(space, layout, learner, block_size, seed, scaling, np.arange(n))
     return _within_memory(search, n_blocks), columns.deviations > 0
 

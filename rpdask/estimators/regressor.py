@@ -4,21 +4,31 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 
+from rpdask._typing import Floats
+from rpdask._validation import check_amount, check_flag
 from rpdask.ensemble.folds import N_FOLDS, deal_folds, restrict
 from rpdask.ensemble.importance import feature_weights
 from rpdask.ensemble.learners.regression import LeastSquares
 from rpdask.ensemble.projections import Projection
 from rpdask.ensemble.search import Search
 from rpdask.estimators import inputs, settings
-from rpdask.estimators.base import TakesSparse, all_or_nothing, by_chunks, lazy_on_dask
+from rpdask.estimators.base import (
+    Estimator,
+    TakesSparse,
+    all_or_nothing,
+    by_chunks,
+    lazy_on_dask,
+    public,
+)
 from rpdask.estimators.planning import plan_unlabelled
-from rpdask.estimators.running import Runner
-from rpdask.kernels.scoring import Floats
+from rpdask.execution.fingerprints import digest
+from rpdask.fitting.runner import Runner, open_runner
 
 
-class RPEnsembleRegressor(TakesSparse, RegressorMixin, BaseEstimator):
+@public
+class RPEnsembleRegressor(TakesSparse, RegressorMixin, Estimator):
     """Least squares on random projections, averaged into one linear model.
 
     Each block keeps the projection with the lowest leave-one-out error. An average of such fits
@@ -77,21 +87,29 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the blocks, and then the stretch."""
         n_blocks, n_rounds = settings.check_sizes(self)[0], settings.check_rounds(self)
-        fixed = None if self.stretch == "auto" else settings.check_amount("stretch", self.stretch)
+        fixed = None if self.stretch == "auto" else check_amount("stretch", self.stretch)
         X, y = inputs.in_memory(X, y)
         X = inputs.check_rows(self, X, reset=True)
         y = inputs.check_amounts(y, X.shape[0])
-        runner = Runner(self, (X, y))
+        with open_runner(settings.check_run_options(self), lambda: digest(X, y)) as runner:
+            return self._fit(X, y, n_blocks, n_rounds, fixed, runner)
+
+    def _fit(
+        self, X: Any, y: Floats, n_blocks: int, n_rounds: int, fixed: float | None, runner: Runner
+    ) -> Self:
         unit = max(np.ptp(y), np.finfo(float).tiny)  # So that no square overflows or underflows.
         targets = (y - y.mean()) / unit
         if len(y) < 3:
             raise ValueError(f"Leave-one-out needs at least 3 rows, and n_samples={len(y)}.")
         # With d = p the scaling cannot change the fit, only how well it is conditioned.
-        standardize = settings.check_flag("standardize", self.standardize)
-        standardize |= (self.n_components or settings.USUAL_COMPONENTS) >= X.shape[1]
+        standardize = check_flag("standardize", self.standardize)
+        standardize |= (self.n_components or settings.DEFAULT_COMPONENTS) >= X.shape[1]
         whole, varies = plan_unlabelled(
-            self, X, LeastSquares(targets), settings.USUAL_COMPONENTS, standardize, runner.seed
+            self, X, LeastSquares(targets), settings.DEFAULT_COMPONENTS, standardize, runner.seed
         )
+        if runner.checkpoint is not None:
+            name = type(self).__name__
+            runner.checkpoint.migrate_version_1(name, self.get_params(), runner.seed, whole)
         blocks = runner.run_in_rounds({"all": whole}, n_blocks, n_rounds)["all"]
 
         self.n_components_ = d = whole.space.n_components
@@ -125,7 +143,7 @@ def _estimate_stretch(
         space, layout = restrict(whole.space, one_class, train, held_out)
         learner, seed = LeastSquares(targets[train]), whole.seed + 1000 * (i + 1)
         searches[f"fold {i + 1}"] = replace(
-            whole, space=space, layout=layout, learner=learner, seed=seed
+            whole, space=space, layout=layout, learner=learner, seed=seed, origin=(train,)
         )
     fitted = runner.run_in_rounds(searches, n_blocks, n_rounds).values()
     products = squares = 0.0

@@ -1,49 +1,41 @@
 """Turn the estimator's arguments into a learner, an error estimate and a dimension."""
 
-from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
+from rpdask._typing import Integers, Matrix
+from rpdask._validation import check_count, check_n_jobs
 from rpdask.ensemble.learners import BUILT_IN, Learner, Nearest
 from rpdask.ensemble.learners.external import External, by_class_index
 from rpdask.ensemble.projections import PROJECTIONS
-from rpdask.ensemble.rows import Matrix
-from rpdask.execution.limits import check_count
-from rpdask.kernels.scoring import Integers
+from rpdask.fitting.runner import RunOptions
 
-MOST_BLOCKS = MOST_CANDIDATES = 1_000_000
-USUAL_COMPONENTS = 5
-
-
-def check_flag(name: str, value: Any) -> bool:
-    """Give `value` if it is True or False."""
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def check_choice(name: str, value: Any, allowed: Sequence[str]) -> None:
-    """Refuse a value that is not among those allowed."""
-    if not (isinstance(value, str) and value in allowed):
-        raise ValueError(f"{name} must be one of {list(allowed)}, not {value!r}.")
-
-
-def check_amount(name: str, value: Any) -> float:
-    """Give `value` if it is a finite number that is not negative."""
-    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-        raise ValueError(f"{name} must be a number of at least 0, not {value!r}.")
-    return float(value)
+MAX_BLOCKS = MAX_CANDIDATES = 1_000_000
+DEFAULT_COMPONENTS = 5
 
 
 def check_sizes(estimator: Any) -> tuple[int, int]:
     """Give B1 and B2."""
     return (
-        check_count("n_blocks", estimator.n_blocks, MOST_BLOCKS),
-        check_count("block_size", estimator.block_size, MOST_CANDIDATES),
+        check_count("n_blocks", estimator.n_blocks, MAX_BLOCKS),
+        check_count("block_size", estimator.block_size, MAX_CANDIDATES),
+    )
+
+
+def check_run_options(estimator: Any) -> RunOptions:
+    """Read the arguments that say how a fit runs."""
+    blocks_per_task = None
+    if estimator.blocks_per_task != "auto":
+        blocks_per_task = check_count("blocks_per_task", estimator.blocks_per_task)
+    return RunOptions(
+        random_state=estimator.random_state,
+        n_jobs=check_n_jobs(estimator.n_jobs),
+        blocks_per_task=blocks_per_task,
+        progress=estimator.progress,
+        checkpoint=estimator.checkpoint,
     )
 
 
@@ -53,13 +45,6 @@ def check_rounds(estimator: Any) -> int:
     if n_rounds > 1 and estimator.projection != "axis":
         raise ValueError("n_rounds above 1 redraws features, so it needs projection='axis'.")
     return n_rounds
-
-
-def check_n_jobs(n_jobs: Any) -> int | None:
-    """Give a thread count in scikit-learn's convention."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None, a number of threads, or -1, not {n_jobs!r}.")
-    return None if n_jobs is None else int(n_jobs)
 
 
 def learner_class(base: Any) -> type[Learner]:
@@ -116,7 +101,7 @@ def make_learner(
 
 
 def _check_grid(n_neighbors: Any, n_candidates: int) -> tuple[int, ...]:
-    ks = [check_count("Each of n_neighbors", k) for k in np.ravel(np.array(n_neighbors, object))]
+    ks = [check_count("n_neighbors", k) for k in np.ravel(np.array(n_neighbors, object))]
     if not ks:
         raise ValueError("n_neighbors is empty.")
     if min(ks) > n_candidates:
@@ -144,7 +129,7 @@ def check_components(
     estimate: str,
     classes: NDArray[Any],
     sizes: Integers,
-    usual: int = USUAL_COMPONENTS,
+    usual: int = DEFAULT_COMPONENTS,
 ) -> int:
     """Give d. Refuse one that is too large, or classes too small, and name the cause."""
     d = 1 if wanted is None else check_count("n_components", wanted)

@@ -6,10 +6,10 @@ import dask
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from rpdask.estimators.encoding import Encoding
+from rpdask._typing import Floats
 from rpdask.kernels.expectation import Densities, Sums
-from rpdask.kernels.scoring import Floats
 from rpdask.mixtures.em import expectation_over
+from rpdask.mixtures.encoding import Encoding
 
 
 class TallRows:

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 
+from rpdask._typing import Floats, Matrix, Votes
 from rpdask.ensemble import voting
 from rpdask.ensemble.blocks import Blocks
-from rpdask.ensemble.rows import Matrix
-from rpdask.estimators.base import TakesSparse, by_chunks, lazy_on_dask
-from rpdask.kernels.scoring import Floats, Votes
+from rpdask.estimators.base import Estimator, TakesSparse, by_chunks, lazy_on_dask
 
 
-class Voter(TakesSparse, ClassifierMixin, BaseEstimator):
+class Voter(TakesSparse, ClassifierMixin, Estimator):
     """A classifier whose blocks vote. Given a Dask array or frame, each method stays lazy."""
 
     classes_: NDArray[Any]

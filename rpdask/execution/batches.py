@@ -4,7 +4,7 @@ from itertools import pairwise
 from math import ceil
 
 # Batches for each worker, so that the slowest does not hold up the end. Many workers need more.
-_LEAST_EACH, _MOST_EACH = 4, 12
+_MIN_EACH, _MAX_EACH = 4, 12
 _LONGEST_BATCH = 1.0  # Seconds: so that progress shows, and a lost worker loses little.
 
 
@@ -20,7 +20,7 @@ def batch_seconds(seconds: float, n_workers: int, overhead: float) -> float:
     n_batches = ceil(seconds / _LONGEST_BATCH)
     if n_workers > 1 and seconds > 4 * overhead:
         worthwhile = int(seconds / (50 * overhead))
-        each = min(max(n_workers, _LEAST_EACH), _MOST_EACH)
+        each = min(max(n_workers, _MIN_EACH), _MAX_EACH)
         n_batches = max(n_batches, min(worthwhile, each * n_workers))
         n_batches = min(ceil(n_batches / n_workers) * n_workers, int(seconds / (2 * overhead)))
     return seconds / max(n_batches, 1)

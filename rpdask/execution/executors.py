@@ -3,11 +3,11 @@
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from contextvars import ContextVar
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 from uuid import uuid4
 
 import dask
@@ -21,21 +21,22 @@ from rpdask.execution.blas import one_blas_thread
 from rpdask.execution.cancellation import cancel_on_exit
 from rpdask.execution.progress import progress_bar
 
-Task = Callable[[Any, range], Any]  # Called with what all batches share, and one batch.
-Receiver = Callable[[range, Any], None]  # Called in the caller's thread, with a batch's result.
+Batch = TypeVar("Batch", bound=Sized)  # One task's items, such as a range. It must be hashable.
+Task = Callable[[Any, Batch], Any]  # Called with what all batches share, and one batch.
+Receiver = Callable[[Batch, Any], None]  # Called in the caller's thread, with a batch's result.
 
 _DEADLY = "One worker after another died in the same task. Is it short of memory, or of time?"
 _in_batch = ContextVar("in_batch", default=False)
 
 
-def delayed_batches(task: Task, shared: Any, batches: Sequence[range]) -> list[Delayed]:
+def delayed_batches(task: Task[Batch], shared: Any, batches: Sequence[Batch]) -> list[Delayed]:
     """Build one delayed call for each batch. `shared` is one node, so a worker gets it once."""
     token = uuid4().hex  # Hashing the data instead would cost more than many a task.
     node = dask.delayed(_Opaque(shared), name=f"shared-{token}", traverse=False)
     call = dask.delayed(_run_batch, name=f"run-{token}")
     return [
-        call(task, node, batch, dask_key_name=(f"{task.__name__}-{token}", batch.start))
-        for batch in batches
+        call(task, node, _Opaque(batch), dask_key_name=(f"{task.__name__}-{token}", position))
+        for position, batch in enumerate(batches)
     ]
 
 
@@ -46,11 +47,11 @@ class _Opaque:
         self.value = value
 
 
-def _run_batch(task: Task, shared: _Opaque, batch: range) -> Any:
+def _run_batch(task: Task[Batch], shared: _Opaque, batch: _Opaque) -> Any:
     token = _in_batch.set(True)
     try:
         with one_blas_thread():
-            return task(shared.value, batch)
+            return task(shared.value, batch.value)
     finally:
         _in_batch.reset(token)
 
@@ -68,11 +69,11 @@ class Executor(ABC):
     @abstractmethod
     def stream(
         self,
-        task: Task,
+        task: Task[Batch],
         shared: Any,
-        batches: Sequence[range],
-        receive: Receiver,
-        lost: Receiver | None = None,
+        batches: Sequence[Batch],
+        receive: Receiver[Batch],
+        lost: Receiver[Batch] | None = None,
     ) -> None:
         """Hand over each result as it arrives. On any exception, cancel the rest.
 
@@ -85,19 +86,19 @@ class Executor(ABC):
 
     def map(
         self,
-        task: Task,
+        task: Task[Batch],
         shared: Any,
-        batches: Sequence[range],
+        batches: Sequence[Batch],
         unit: str,
         progress: bool | None,
-        record: Receiver = lambda batch, result: None,
+        record: Receiver[Batch] = lambda batch, result: None,
     ) -> list[Any]:
         """Give the results in the order of the batches. `record` sees each as it arrives."""
         results = {}
         progress = False if _inside_task() else progress
         with progress_bar(sum(map(len, batches)), unit, progress) as advance:
 
-            def receive(batch: range, result: Any) -> None:
+            def receive(batch: Batch, result: Any) -> None:
                 record(batch, result)
                 results[batch] = result
                 advance(len(batch))
@@ -120,16 +121,16 @@ class Local(Executor):
 
     def stream(
         self,
-        task: Task,
+        task: Task[Batch],
         shared: Any,
-        batches: Sequence[range],
-        receive: Receiver,
-        lost: Receiver | None = None,
+        batches: Sequence[Batch],
+        receive: Receiver[Batch],
+        lost: Receiver[Batch] | None = None,
     ) -> None:
         # Dask would add nothing here but a millisecond.
         if _inside_task() or (len(batches) == 1 and not self.scheduler and not Callback.active):
             for batch in batches:
-                receive(batch, _run_batch(task, _Opaque(shared), batch))
+                receive(batch, _run_batch(task, _Opaque(shared), _Opaque(batch)))
             return
         tasks = delayed_batches(task, shared, batches)
         batch_of = {delayed.key: batch for delayed, batch in zip(tasks, batches, strict=True)}
@@ -165,11 +166,11 @@ class Cluster(Executor):
 
     def stream(
         self,
-        task: Task,
+        task: Task[Batch],
         shared: Any,
-        batches: Sequence[range],
-        receive: Receiver,
-        lost: Receiver | None = None,
+        batches: Sequence[Batch],
+        receive: Receiver[Batch],
+        lost: Receiver[Batch] | None = None,
     ) -> None:
         from distributed import KilledWorker, as_completed
 

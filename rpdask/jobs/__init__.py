@@ -1,1 +1,1 @@
-"""Whole jobs on tables: fitting, evaluating, reporting and running studies."""
+"""Whole jobs on files, which the command line runs."""

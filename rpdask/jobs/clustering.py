@@ -6,10 +6,11 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from rpdask.estimators.mixture import MixtureModel
-from rpdask.files.tables.table import Table, counted, examples
 from rpdask.jobs.fitting import Say, fit_table
+from rpdask.messages import counted, examples
+from rpdask.tables.table import Table
 
-_MOST_LINES = 200
+_MAX_LINES = 200
 
 
 def fit_clusters(estimator: Any, table: Table, say: Say) -> tuple[Any, pd.DataFrame]:
@@ -37,7 +38,7 @@ def describe(model: Any, X: pd.DataFrame, clusters: Any, labels: "pd.Series[Any]
             f"{counted(model.n_components_, 'cluster')}{chosen}. "
             f"Log-likelihood a row: {model.score(X):.4f}",
         )
-        parts.append(model.summary().to_string(float_format="{:.4g}".format, max_rows=_MOST_LINES))
+        parts.append(model.summary().to_string(float_format="{:.4g}".format, max_rows=_MAX_LINES))
     if labels is not None:
         known = labels.notna().to_numpy()
         parts.append(

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from rpdask.files.preparation import Preparation
-from rpdask.files.tables.cells import find_notation, respell
-from rpdask.files.tables.table import Table, counted, examples
+from rpdask.messages import counted, examples
+from rpdask.tables.cells import find_notation, respell
+from rpdask.tables.preparation import Preparation
+from rpdask.tables.table import Table
 
 Say = Callable[[str], None]
 

@@ -7,16 +7,17 @@ from typing import Any
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
-from rpdask.files.predictions import beside_ids
-from rpdask.files.preparation import Preparation
-from rpdask.files.tables import names
-from rpdask.files.tables.alignment import Schema, read_aligned
-from rpdask.files.tables.cells import respell
-from rpdask.files.tables.labels import clean_labels, join_labels
-from rpdask.files.tables.sources import blaming
-from rpdask.files.tables.table import Format, Table, counted, examples
-from rpdask.files.writing import PathLike
+from rpdask._files import PathLike
 from rpdask.jobs.fitting import Say
+from rpdask.messages import counted, examples
+from rpdask.tables import names
+from rpdask.tables.alignment import Schema, read_aligned
+from rpdask.tables.cells import respell
+from rpdask.tables.labels import clean_labels, join_labels
+from rpdask.tables.preparation import Preparation
+from rpdask.tables.sources import blaming
+from rpdask.tables.table import Format, Table
+from rpdask.tables.writer import beside_ids
 
 _DIGITS = 6
 

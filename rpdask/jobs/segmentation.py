@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from rpdask._files import PathLike, atomic_write
 from rpdask.estimators.mixture import MixtureModel
-from rpdask.files.writing import PathLike, atomic_write
 
-MOST_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000
 _SAMPLE = 20_000
 
 
@@ -17,13 +17,13 @@ def read_pixels(path: PathLike) -> tuple[Any, Any, float]:
     """Give an image as it is meant to be seen: (height, width, channels), opacity, and white."""
     try:
         with Image.open(path) as stored:
-            if stored.width * stored.height > MOST_PIXELS:
+            if stored.width * stored.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:  # MPO has previews.
                 raise ValueError(f"{path} is a stack of images. Save the one to segment by itself.")
             image = ImageOps.exif_transpose(stored)
     except Image.DecompressionBombError:
-        raise ValueError(f"{path} has more than {MOST_PIXELS:,} pixels. Shrink it first.") from None
+        raise ValueError(f"{path} has more than {MAX_PIXELS:,} pixels. Shrink it first.") from None
     except (OSError, SyntaxError) as error:
         if getattr(error, "filename", None):
             raise

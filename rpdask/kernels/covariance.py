@@ -4,9 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from rpdask.kernels.jit import subroutine
-from rpdask.kernels.lanes import first, full, load, load_first, repeat, store, total, where, width
-from rpdask.kernels.scoring import Floats
+from rpdask._typing import Floats
+from rpdask.kernels.compiler.jit import subroutine
+from rpdask.kernels.compiler.lanes import (
+    first,
+    full,
+    load,
+    load_first,
+    repeat,
+    store,
+    total,
+    where,
+    width,
+)
 
 # A coordinate is collinear when the earlier ones leave this share of its variance unexplained,
 _COLLINEAR = 1e-12

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rpdask.kernels.covariance import RIDGE, add_moments, mahalanobis, whiten
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import (
+from rpdask._typing import Floats, Integers, Votes
+from rpdask.kernels.compiler.jit import kernel, subroutine
+from rpdask.kernels.compiler.lanes import (
     count,
     first,
     full,
@@ -23,13 +23,11 @@ from rpdask.kernels.lanes import (
     where,
     width,
 )
+from rpdask.kernels.covariance import RIDGE, add_moments, mahalanobis, whiten
 from rpdask.kernels.scoring import (
     UNKNOWN,
-    Floats,
-    Integers,
-    Layout,
+    ClassBounds,
     Tally,
-    Votes,
     empty_tally,
     empty_votes,
     fill_tile,
@@ -37,7 +35,7 @@ from rpdask.kernels.scoring import (
 )
 
 _ROUGH_ERROR = 3e-7  # A few times float32's rounding error, per unit of condition number.
-_LEAST_LEVERAGE_GAP = 1e-10
+_MIN_LEVERAGE_GAP = 1e-10
 
 
 class Discriminants(NamedTuple):
@@ -80,7 +78,7 @@ def workspace(bounds: Integers, d: int, n_covariances: int, dtype: Any) -> Works
     )
 
 
-def assess(projected: Floats, layout: Layout, quadratic: bool) -> tuple[Tally, Discriminants]:
+def assess(projected: Floats, layout: ClassBounds, quadratic: bool) -> tuple[Tally, Discriminants]:
     """Count each candidate's errors, and fit each block's last candidate."""
     n_blocks, _, d, _ = projected.shape
     n_classes, dtype = len(layout.train) - 1, projected.dtype
@@ -107,7 +105,7 @@ def vote(projected: Floats, rules: Discriminants) -> Votes:
 
 @kernel
 def _assess(
-    projected: Floats, layout: Layout, rules: Discriminants, work: Workspace, tally: Tally
+    projected: Floats, layout: ClassBounds, rules: Discriminants, work: Workspace, tally: Tally
 ) -> None:
     for block in range(projected.shape[0]):
         rule, limit = rule_of(rules, block), np.int64(UNKNOWN)
@@ -214,7 +212,7 @@ def _set_slopes(rule: Discriminants, work: Workspace) -> None:
 @subroutine
 def _count_errors(
     rows: Floats,
-    layout: Layout,
+    layout: ClassBounds,
     rule: Discriminants,
     work: Workspace,
     rounding: float,
@@ -256,7 +254,7 @@ def separate(rule: Discriminants, own: int, separations: Floats) -> float:
 
 
 @subroutine
-def classify(layout: Layout, rule: Discriminants, own: int, work: Workspace) -> Any:
+def classify(layout: ClassBounds, rule: Discriminants, own: int, work: Workspace) -> Any:
     """Rank the classes for a tile of class `own`. Also give h, one less each row's leverage."""
     tile, (n_classes, d) = work.tile, rule.means.shape
     quadratic, ranking = len(rule.whiteners) > 1, no_ranking(work.tile)
@@ -272,7 +270,7 @@ def classify(layout: Layout, rule: Discriminants, own: int, work: Workspace) -> 
     growth, shrink = size / (size - 1), (freedom - 1) / freedom
     whitener = rule.whiteners[own if quadratic else 0]
     distance = mahalanobis(tile, rule.means[own], whitener, work.offsets)
-    h = maximum(1 - (growth / freedom) * distance, _LEAST_LEVERAGE_GAP)
+    h = maximum(1 - (growth / freedom) * distance, _MIN_LEVERAGE_GAP)
     stretch = 1 / h
     for g in range(n_classes):
         if g == own:

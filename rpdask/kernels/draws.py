@@ -7,10 +7,9 @@ worker can draw any candidate, and normals come ten times as fast as from NumPy'
 import numpy as np
 from numpy.typing import NDArray
 
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import MOST_LANES, load, log, sqrt, store
-
-Keys = NDArray[np.uint64]
+from rpdask._typing import Keys
+from rpdask.kernels.compiler.jit import kernel, subroutine
+from rpdask.kernels.compiler.lanes import MAX_LANES, load, log, sqrt, store
 
 
 @subroutine
@@ -45,8 +44,8 @@ def normals(keys: Keys, shape: tuple[int, int], deviation: float) -> NDArray[np.
     """Draw a matrix of independent, centred normals for each key."""
     size = shape[0] * shape[1]
     # The last matrix spills over its end, as each of the others spills into the next.
-    draws = np.empty(keys.size * size + 2 * MOST_LANES, np.float32)
-    bits = np.empty(-(-size // (2 * MOST_LANES)) * MOST_LANES, np.uint64)
+    draws = np.empty(keys.size * size + 2 * MAX_LANES, np.float32)
+    bits = np.empty(-(-size // (2 * MAX_LANES)) * MAX_LANES, np.uint64)
     _fill_normals(keys.flatten(), size, deviation, bits, bits.view(np.int32), draws)
     return draws[: keys.size * size].reshape(*keys.shape, *shape)
 
@@ -66,9 +65,9 @@ def _fill_normals(
             bits[position] = _bits(key, position)
         for position in range(len(halves)):  # Uniform on (-1, 1), and never 0.
             matrix[position] = np.float32(halves[position] | 1) * np.float32(2.0**-31)
-        for start in range(0, size, 2 * MOST_LANES):
+        for start in range(0, size, 2 * MAX_LANES):
             # Box and Muller's transform, with the sine and cosine doubled from half the angle.
-            u, angle = load(matrix, start), load(matrix, start + MOST_LANES) * (np.pi / 2)
+            u, angle = load(matrix, start), load(matrix, start + MAX_LANES) * (np.pi / 2)
             radius = deviation * sqrt(0.0 - log(u * u))
             t = angle * angle
             sine = -1 / 5040 + t * (1 / 362880 - t * (1 / 39916800))
@@ -76,7 +75,7 @@ def _fill_normals(
             cosine = -1 / 720 + t * (1 / 40320 - t * (1 / 3628800))
             cosine = 1 + t * (-1 / 2 + t * (1 / 24 + t * cosine))
             store(matrix, start, radius * (1 - 2 * sine * sine))
-            store(matrix, start + MOST_LANES, radius * (2 * sine * cosine))
+            store(matrix, start + MAX_LANES, radius * (2 * sine * cosine))
 
 
 def subsets(

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rpdask.kernels.covariance import mahalanobis
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import (
+from rpdask._typing import Floats
+from rpdask.kernels.compiler.jit import kernel, subroutine
+from rpdask.kernels.compiler.lanes import (
     exp,
     first,
     full,
@@ -25,7 +25,7 @@ from rpdask.kernels.lanes import (
     where,
     width,
 )
-from rpdask.kernels.scoring import Floats
+from rpdask.kernels.covariance import mahalanobis
 
 _TILES = 32  # Rows are taken this many tiles at a time, which stay in the first cache.
 

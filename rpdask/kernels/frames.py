@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rpdask.kernels.compiler.jit import kernel
 from rpdask.kernels.covariance import dot
-from rpdask.kernels.jit import kernel
 
 
 def orthonormalize(matrices: NDArray[Any]) -> NDArray[np.float64]:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rpdask.kernels.covariance import mahalanobis, whiten_all
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import (
+from rpdask._typing import Floats
+from rpdask.kernels.compiler.jit import kernel, subroutine
+from rpdask.kernels.compiler.lanes import (
     first,
     full,
     load,
@@ -17,9 +17,10 @@ from rpdask.kernels.lanes import (
     where,
     width,
 )
-from rpdask.kernels.scoring import Floats, fill_tile
+from rpdask.kernels.covariance import mahalanobis, whiten_all
+from rpdask.kernels.scoring import fill_tile
 
-_LEAST_LEVERAGE_GAP = 1e-10
+_MIN_LEVERAGE_GAP = 1e-10
 
 
 class _Workspace(NamedTuple):
@@ -99,6 +100,6 @@ def _left_out_error(rows: Floats, targets: Floats, slopes: Floats, work: _Worksp
         residual = load_first(targets, start, n_rows - start)
         for j in range(len(rows)):
             residual -= load(work.offsets, j) * slopes[j]
-        residual /= maximum(1 - leverage, _LEAST_LEVERAGE_GAP)
+        residual /= maximum(1 - leverage, _MIN_LEVERAGE_GAP)
         squares += where(first(rows, n_rows - start), residual * residual, 0.0)
     return total(squares) / n_rows

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rpdask.kernels.covariance import dot, three_sums, whiten, whiten_all
-from rpdask.kernels.discriminants import no_ranking, rank
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import (
+from rpdask._typing import Floats, Votes
+from rpdask.kernels.compiler.jit import kernel, subroutine
+from rpdask.kernels.compiler.lanes import (
     count,
     exp,
     first,
@@ -26,10 +25,12 @@ from rpdask.kernels.lanes import (
     where,
     width,
 )
-from rpdask.kernels.scoring import Floats, Layout, Tally, Votes, empty_tally, labels_of
+from rpdask.kernels.covariance import dot, three_sums, whiten, whiten_all
+from rpdask.kernels.discriminants import no_ranking, rank
+from rpdask.kernels.scoring import ClassBounds, Tally, empty_tally, labels_of
 
 RIDGE = 1e-6
-_MOST_STEPS = 100
+_MAX_STEPS = 100
 _CONVERGED = 1e-7  # Newton's decrement before the last step, which squares it.
 
 
@@ -57,7 +58,7 @@ class _Workspace(NamedTuple):
     system: Floats  # (c, c + 1, lanes)
 
 
-def assess(projected: Floats, layout: Layout) -> tuple[Tally, Floats, Floats]:
+def assess(projected: Floats, layout: ClassBounds) -> tuple[Tally, Floats, Floats]:
     """Count each candidate's errors. Give each block's last one as scores, of which the lowest
     wins: intercepts (n_blocks, n_classes) and slopes (n_blocks, n_classes, n_components)."""
     n_blocks, _, d, _ = projected.shape
@@ -83,7 +84,7 @@ def assess(projected: Floats, layout: Layout) -> tuple[Tally, Floats, Floats]:
 @kernel
 def _assess(
     projected: Floats,
-    layout: Layout,
+    layout: ClassBounds,
     work: _Workspace,
     tally: Tally,
     intercepts: Floats,
@@ -120,7 +121,7 @@ def _maximise(work: _Workspace) -> None:
     for i in range(len(weights)):
         weights[i] = step[i] = 0.0
     lowest, decrement = np.inf, np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         loss = _evaluate(work)
         if decrement < _CONVERGED:
             return
@@ -214,7 +215,12 @@ def _unwhiten(work: _Workspace, intercepts: Floats, slopes: Floats) -> None:
 
 @subroutine
 def _count_errors(
-    rows: Floats, layout: Layout, intercepts: Floats, slopes: Floats, work: _Workspace, votes: Votes
+    rows: Floats,
+    layout: ClassBounds,
+    intercepts: Floats,
+    slopes: Floats,
+    work: _Workspace,
+    votes: Votes,
 ) -> int:
     errors, n_scored = 0, len(work.scored_labels)
     for start in range(0, n_scored, width(rows)):

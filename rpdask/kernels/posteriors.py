@@ -2,25 +2,26 @@
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers
 from rpdask.kernels import discriminants
+from rpdask.kernels.compiler.jit import kernel
+from rpdask.kernels.compiler.lanes import MAX_LANES, load, store, width
 from rpdask.kernels.discriminants import Discriminants, Workspace, classify, rule_of, separate
-from rpdask.kernels.jit import kernel
-from rpdask.kernels.lanes import MOST_LANES, load, store, width
-from rpdask.kernels.scoring import Floats, Integers, Layout, fill_tile
+from rpdask.kernels.scoring import ClassBounds, fill_tile
 
 
 def fit(columns: Floats, bounds: Integers, quadratic: bool) -> Discriminants:
     """Fit rows of shape (n_features, n_rows), which are sorted by class."""
-    nothing_scored = Layout(bounds, np.zeros_like(bounds), False)
+    nothing_scored = ClassBounds(bounds, np.zeros_like(bounds), False)
     return discriminants.assess(columns[None, None], nothing_scored, quadratic)[1]
 
 
-def score(columns: Floats, rules: Discriminants, layout: Layout | None = None) -> Floats:
+def score(columns: Floats, rules: Discriminants, layout: ClassBounds | None = None) -> Floats:
     """Give (n_rows, n_classes) scores: of training rows left out, or with no layout of new rows."""
     n_classes, n_rows = rules.intercepts.shape[1], columns.shape[1]
     if layout is None:
-        layout = Layout(np.arange(n_classes + 1), np.array([0, *[n_rows] * n_classes]), False)
-    scores = np.empty((n_classes, n_rows + MOST_LANES))
+        layout = ClassBounds(np.arange(n_classes + 1), np.array([0, *[n_rows] * n_classes]), False)
+    scores = np.empty((n_classes, n_rows + MAX_LANES))
     work = discriminants.workspace(layout.train, len(columns), 0, columns.dtype)
     _score(columns, layout, rules, work, scores)
     return scores[:, :n_rows].T
@@ -28,7 +29,7 @@ def score(columns: Floats, rules: Discriminants, layout: Layout | None = None) -
 
 @kernel
 def _score(
-    columns: Floats, layout: Layout, rules: Discriminants, work: Workspace, scores: Floats
+    columns: Floats, layout: ClassBounds, rules: Discriminants, work: Workspace, scores: Floats
 ) -> None:
     rule = rule_of(rules, np.int64(0))
     for own in range(len(scores)):

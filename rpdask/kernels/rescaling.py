@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import count, first, load_first, width
-from rpdask.kernels.scoring import Floats, Integers
+from rpdask._typing import Floats, Integers
+from rpdask.kernels.compiler.jit import kernel, subroutine
+from rpdask.kernels.compiler.lanes import count, first, load_first, width
 
 _FEATURES_AT_ONCE = 256  # Their knots stay in cache.
 

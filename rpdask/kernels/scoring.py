@@ -5,22 +5,18 @@ a tile of lanes at a time. Each kernel runs in float64, where its counts are exa
 where it is twice as fast and rows too close to call are counted apart as doubtful.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rpdask.kernels.jit import subroutine
-from rpdask.kernels.lanes import MOST_LANES, load_first, store
-
-Floats = NDArray[Any]
-Integers = NDArray[np.int64]
-Votes = NDArray[np.int16]
+from rpdask._typing import Floats, Integers, Votes
+from rpdask.kernels.compiler.jit import subroutine
+from rpdask.kernels.compiler.lanes import MAX_LANES, load_first, store
 
 UNKNOWN = 2**62  # The ceiling of a candidate that was not scored to the end.
 
 
-class Layout(NamedTuple):
+class ClassBounds(NamedTuple):
     """Where each class's rows lie: class g has those from bounds[g] to bounds[g + 1]."""
 
     train: Integers
@@ -47,7 +43,7 @@ def labels_of(bounds: Integers) -> Integers:
 
 def empty_votes(n_blocks: int, n_rows: int) -> Votes:
     """Make room for votes, and for the last tile to spill over."""
-    return np.empty((n_blocks, n_rows + MOST_LANES), np.int16)
+    return np.empty((n_blocks, n_rows + MAX_LANES), np.int16)
 
 
 def empty_tally(projected: Floats, n_scored: int) -> Tally:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rpdask.kernels.draws import Keys, uniform
-from rpdask.kernels.jit import kernel, subroutine
-from rpdask.kernels.lanes import MOST_LANES, count, first, load, width
-from rpdask.kernels.scoring import Floats, Integers, Votes
+from rpdask._typing import Floats, Integers, Keys, Votes
+from rpdask.kernels.compiler.jit import kernel, subroutine
+from rpdask.kernels.compiler.lanes import MAX_LANES, count, first, load, width
+from rpdask.kernels.draws import uniform
 
-MOST_NODES = 8191
+MAX_NODES = 8191
 _ROWS_PER_UNUSUAL = 5  # A component is sparse if all but one row in this many share a value.
 _ROWS_AT_ONCE = 128
 
@@ -40,7 +40,7 @@ class _Workspace(NamedTuple):
 def grow(projected: Floats, labels: Integers, n_tries: int, keys: Keys) -> Trees:
     """Grow each block's tree on its first rows, whose `labels` are sorted, with `n_tries` cuts."""
     (n_blocks, d, _), n_rows = projected.shape, len(labels)
-    shape = n_blocks, min(2 * n_rows - 1, MOST_NODES)
+    shape = n_blocks, min(2 * n_rows - 1, MAX_NODES)
     trees = Trees(
         np.full(shape, -1, np.int32),
         np.zeros(shape),
@@ -53,7 +53,7 @@ def grow(projected: Floats, labels: Integers, n_tries: int, keys: Keys) -> Trees
         np.empty(n_rows, np.int64),
         np.empty((shape[1], 2), np.int64),
         np.empty(d, np.int64),
-        np.zeros(n_rows + MOST_LANES),
+        np.zeros(n_rows + MAX_LANES),
         np.empty((2, labels.max() + 1), np.int64),
         np.empty(d),
         np.empty(d * (n_rows // _ROWS_PER_UNUSUAL + 1), np.int64),

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from rpdask._typing import Floats
 from rpdask.kernels.expectation import memberships
-from rpdask.kernels.scoring import Floats
 from rpdask.mixtures.em import Family, Fit, Mixture, expectation_over, run_em
 
 ITERATIONS = 15  # The most after a flight.

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers
 from rpdask.execution.cancellation import stop_if_cancelled
 from rpdask.kernels import expectation
 from rpdask.kernels.expectation import Densities, Sums
-from rpdask.kernels.scoring import Floats, Integers
 
 COVARIANCES = ("diag", "tied", "full")
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
-_LEAST_SIZE = 1e-30
+_MIN_SIZE = 1e-30
 
 
 class Mixture(NamedTuple):
@@ -52,7 +52,7 @@ class Family(NamedTuple):
 
     def maximise(self, sums: Sums, means: Floats) -> Mixture:
         """Take the M step, from sums that were centred on `means`."""
-        sizes, seen = sums.sizes + _LEAST_SIZE, sums.seen + _LEAST_SIZE
+        sizes, seen = sums.sizes + _MIN_SIZE, sums.seen + _MIN_SIZE
         shifts = sums.offsets / seen
         if self.covariance == "diag":
             variances = sums.scatters[..., 0] / seen - shifts**2

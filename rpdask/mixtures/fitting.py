@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rpdask._typing import Floats
 from rpdask.kernels.expectation import memberships
-from rpdask.kernels.scoring import Floats
 from rpdask.mixtures import cuckoo
 from rpdask.mixtures.em import Family, Fit, expectation_over, run_em
 from rpdask.mixtures.starts import kmeans_start
@@ -16,7 +16,7 @@ from rpdask.mixtures.starts import kmeans_start
 # Calls function(columns) for each function, given the seconds that one may take.
 RunAll = Callable[[Sequence[Callable[[Floats], Any]], Floats, float], list[Any]]
 
-MOST_CHOSEN = 50
+MAX_CHOSEN = 50
 _KMEANS_RUNS = 10
 _KMEANS_RUNS_IN_FOLD = 3
 _FOLDS = 10
@@ -128,7 +128,7 @@ def penalised_likelihood(
 def choose_k(score: Callable[[int], float], most: int, patience: int) -> dict[int, float]:
     """Score 1, 2, ... components, until `patience` in a row bring no gain."""
     scores: dict[int, float] = {}
-    for k in range(1, min(most, MOST_CHOSEN) + 1):
+    for k in range(1, min(most, MAX_CHOSEN) + 1):
         scores[k] = score(k)
         if k - max(scores, key=scores.__getitem__) >= patience:
             break

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn import config_context
 from sklearn.cluster import KMeans
 
+from rpdask._typing import Floats, Integers
 from rpdask.kernels import expectation
 from rpdask.kernels.expectation import Sums
-from rpdask.kernels.scoring import Floats, Integers
 from rpdask.mixtures.em import Family, Mixture
 
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rpdask._typing import Floats, Integers, Keys, Votes
 from rpdask.execution.cancellation import stop_if_cancelled
-from rpdask.kernels.draws import Keys
-from rpdask.kernels.scoring import UNKNOWN, Floats, Integers, Layout, Votes, labels_of
+from rpdask.kernels.scoring import UNKNOWN, ClassBounds, labels_of
 
 Rules = dict[str, NDArray[Any]]  # Fitted classifiers, as arrays whose first axis is the block.
 Bounds = tuple[Integers, Integers]  # The least and the most errors that each candidate can have.
@@ -24,14 +24,14 @@ class Learner(ABC):
     affine_invariant: ClassVar[bool] = False
 
     @abstractmethod
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         """Score (n_blocks, n_candidates, n_components, n_rows), exactly if it is in float64.
 
         A candidate may be dropped once it is as bad as an earlier one of its block.
         """
 
     @abstractmethod
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         """Fit (n_blocks, n_components, n_rows). Also give the votes that the estimate counts."""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Learner(ABC):
         """Guess the time that a fitted block takes for a row."""
         return 1e-9 + 2e-10 * sum(values[0].size for values in rules.values())
 
-    def errors(self, votes: Votes, rules: Rules, layout: Layout) -> Floats:
+    def errors(self, votes: Votes, rules: Rules, layout: ClassBounds) -> Floats:
         """Give each block's estimated error, from what `fit` gave."""
         labels = labels_of(layout.scored)
         return (votes[:, : len(labels)] != labels).mean(axis=1)
@@ -64,8 +64,8 @@ class Learner(ABC):
         return None, rules
 
     def accepts(self, rules: Rules, n_components: int) -> bool:
-        """Tell whether rules from a file are whole, since the kernels check no index."""
-        return False
+        """Check the rules from a file. A learner that calls a kernel must check every shape."""
+        return True
 
 
 def has_shapes(rules: Rules, dtype: type, **shapes: tuple[int, ...]) -> bool:

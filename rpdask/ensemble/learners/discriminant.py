@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers, Keys, Votes
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, has_shapes
 from rpdask.kernels import discriminants
-from rpdask.kernels.draws import Keys
-from rpdask.kernels.scoring import Floats, Integers, Layout, Votes
+from rpdask.kernels.scoring import ClassBounds
 
 
 class _Discriminant(Learner):
@@ -15,11 +15,11 @@ class _Discriminant(Learner):
     quadratic: ClassVar[bool]
     kept: ClassVar[tuple[str, ...]]  # The parts of a fit that voting needs.
 
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         tally, _ = discriminants.assess(projected, layout, self.quadratic)
         return tally.floors, tally.ceilings
 
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         tally, fitted = discriminants.assess(projected[:, None], layout, self.quadratic)
         return tally.votes, {name: getattr(fitted, name) for name in self.kept}
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from rpdask._typing import Floats, Keys, Votes
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, count_in_turn
 from rpdask.execution.cancellation import stop_if_cancelled
-from rpdask.kernels.draws import Keys
-from rpdask.kernels.scoring import UNKNOWN, Floats, Layout, Votes, labels_of
+from rpdask.kernels.scoring import UNKNOWN, ClassBounds, labels_of
 
 _FOLDS = 5
 
@@ -40,7 +40,7 @@ class External(Learner):
     classifier: Any
     error_estimate: str = "cv"
 
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         labels, templates = labels_of(layout.scored), [self._seeded(key) for key in keys]
 
         def count(block: int, rows: Floats, limit: int) -> tuple[int, int]:
@@ -53,7 +53,7 @@ class External(Learner):
 
         return count_in_turn(projected, count)
 
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         votes = np.empty((len(keys), layout.n_scored), np.int16)
         classifiers, labels = np.empty(len(keys), object), labels_of(layout.train)
         for block, rows in enumerate(projected):
@@ -82,7 +82,9 @@ class External(Learner):
         ]
         return clone(self.classifier).set_params(**dict.fromkeys(unseeded, int(key) % 2**31))
 
-    def _estimate(self, template: Any, rows: Floats, layout: Layout) -> Iterator[tuple[Any, Any]]:
+    def _estimate(
+        self, template: Any, rows: Floats, layout: ClassBounds
+    ) -> Iterator[tuple[Any, Any]]:
         """Yield the places of some scored rows, and the votes on them, until all have one."""
         labels = labels_of(layout.train)
         train, scored = rows.T[: len(labels)], rows.T[layout.scored[0] :]

@@ -1,10 +1,10 @@
 """Logistic regression as a base learner."""
 
+from rpdask._typing import Floats, Keys, Votes
 from rpdask.ensemble.learners.base import Bounds, Rules
 from rpdask.ensemble.learners.discriminant import Linear
 from rpdask.kernels import logistic
-from rpdask.kernels.draws import Keys
-from rpdask.kernels.scoring import Floats, Layout, Votes
+from rpdask.kernels.scoring import ClassBounds
 
 
 class Logistic(Linear):
@@ -13,11 +13,11 @@ class Logistic(Linear):
     name = "logistic"
     screens = False
 
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         tally, _, _ = logistic.assess(projected, layout)
         return tally.floors, tally.ceilings
 
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         tally, intercepts, slopes = logistic.assess(projected[:, None], layout)
         return tally.votes, {"intercepts": intercepts, "slopes": slopes}
 

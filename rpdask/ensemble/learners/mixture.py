@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers, Keys, Votes
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, has_shapes
-from rpdask.kernels.draws import Keys
 from rpdask.kernels.expectation import Densities, memberships
-from rpdask.kernels.scoring import Floats, Integers, Layout, Votes
+from rpdask.kernels.scoring import ClassBounds
 from rpdask.mixtures.em import Family, Fit
 from rpdask.mixtures.fitting import Settings, restart
 
-_LEAST_VARIANCE = 1e-6
-_MOST_ITERATIONS = 50
+_MIN_VARIANCE = 1e-6
+_MAX_ITERATIONS = 50
 _TOLERANCE = 1e-4
 _COLLAPSED = 1e9  # The error of a fit that has a spike in place of a cluster.
 
@@ -28,7 +28,7 @@ class Clusters(Learner):
     k: int
     covariance: str
 
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         errors = np.array(
             [
                 [self._fit(rows, key)[0] for rows in block]
@@ -37,13 +37,13 @@ class Clusters(Learner):
         )
         return errors, errors
 
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         errors, fitted = zip(*map(self._fit, projected, keys), strict=True)
         rules = dict(zip(Densities._fields, map(np.array, zip(*fitted, strict=True)), strict=True))
         rules["errors"] = np.array(errors)
         return self.vote(projected, rules), rules
 
-    def errors(self, votes: Votes, rules: Rules, layout: Layout) -> Floats:
+    def errors(self, votes: Votes, rules: Rules, layout: ClassBounds) -> Floats:
         return rules["errors"]
 
     def vote(self, projected: Floats, rules: Rules) -> Votes:
@@ -68,10 +68,8 @@ class Clusters(Learner):
 
     def _fit(self, rows: Floats, key: np.uint64) -> tuple[float, Densities]:
         (d, n), unit = rows.shape, rows.var(axis=1).mean() or 1.0
-        family = Family(self.covariance, np.full(d, _LEAST_VARIANCE * unit), np.empty(0, np.int64))
-        mixed = restart(
-            Settings(family, self.k, _MOST_ITERATIONS, _TOLERANCE, int(key)), 0, 1, rows
-        )
+        family = Family(self.covariance, np.full(d, _MIN_VARIANCE * unit), np.empty(0, np.int64))
+        mixed = restart(Settings(family, self.k, _MAX_ITERATIONS, _TOLERANCE, int(key)), 0, 1, rows)
         single = restart(Settings(family._replace(covariance="full"), 1, 1, 0, 0), 0, 1, rows)
 
         def bic(fit: Fit, n_parameters: int) -> float:

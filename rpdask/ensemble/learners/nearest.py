@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers, Keys, Votes
 from rpdask.ensemble.copies import find_copies, has_copies
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, count_in_turn, has_shapes
-from rpdask.kernels import knn
-from rpdask.kernels.draws import Keys, subsets
-from rpdask.kernels.knn import Queries
-from rpdask.kernels.scoring import UNKNOWN, Floats, Integers, Layout, Tally, Votes
+from rpdask.kernels.draws import subsets
+from rpdask.kernels.knn import classify as knn
+from rpdask.kernels.knn.classify import Queries
+from rpdask.kernels.scoring import UNKNOWN, ClassBounds, Tally
 
 # A tree beats meeting every point from 700 of them, and from 30% more for each dimension,
 _TREE_POINTS, _TREE_GROWTH = 700, 1.3
@@ -27,7 +28,7 @@ class Nearest(Learner):
     grid: tuple[int, ...] = ()
     class_order: tuple[int, ...] = ()
 
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         precedence, queries = self._precedence(keys), knn.scored_rows(layout)
         # Float32 gives up on ties at once, so only float64 needs to know of copies.
         copied = projected.dtype == np.float64 and has_copies(projected)
@@ -42,7 +43,7 @@ class Nearest(Learner):
 
         return count_in_turn(projected, count)
 
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         precedence, queries = self._precedence(keys), knn.scored_rows(layout)
         if has_copies(projected):
             each = zip(projected[:, None, None], precedence[:, None], strict=True)
@@ -96,7 +97,7 @@ class Nearest(Learner):
     def _assess(
         self,
         projected: Floats,
-        layout: Layout,
+        layout: ClassBounds,
         queries: Queries,
         precedence: Integers,
         limit: int = UNKNOWN,
@@ -110,7 +111,7 @@ class Nearest(Learner):
     def _assess_originals(
         self,
         candidate: Floats,
-        layout: Layout,
+        layout: ClassBounds,
         queries: Queries,
         precedence: Integers,
         limit: int = UNKNOWN,

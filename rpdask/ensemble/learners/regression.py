@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rpdask._typing import Floats, Integers, Keys
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules
 from rpdask.kernels import least_squares
-from rpdask.kernels.draws import Keys
-from rpdask.kernels.scoring import Floats, Integers, Layout
+from rpdask.kernels.scoring import ClassBounds
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,16 @@ class LeastSquares(Learner):
 
     targets: Floats
 
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         errors, _, _ = least_squares.assess(projected, self.targets)
         return errors, errors
 
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Floats, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Floats, Rules]:
         errors, intercepts, slopes = least_squares.assess(projected[:, None], self.targets)
         rules = {"intercepts": intercepts, "slopes": slopes, "errors": errors[:, 0]}
         return self.vote(projected, rules).astype(np.float32), rules
 
-    def errors(self, votes: Floats, rules: Rules, layout: Layout) -> Floats:
+    def errors(self, votes: Floats, rules: Rules, layout: ClassBounds) -> Floats:
         return rules["errors"]
 
     def vote(self, projected: Floats, rules: Rules) -> Floats:

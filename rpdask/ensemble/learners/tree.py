@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rpdask._typing import Floats, Keys, Votes
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, has_shapes
 from rpdask.kernels import trees
-from rpdask.kernels.draws import Keys
-from rpdask.kernels.scoring import Floats, Layout, Votes, labels_of
+from rpdask.kernels.scoring import ClassBounds, labels_of
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Tree(Learner):
 
     n_tries: int
 
-    def count_errors(self, projected: Floats, layout: Layout, keys: Keys) -> Bounds:
+    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         candidates = projected.reshape(-1, *projected.shape[2:])
         votes, _ = self.fit(candidates, layout, keys.repeat(projected.shape[1]))
         errors = (votes != labels_of(layout.scored)).sum(axis=1).reshape(projected.shape[:2])
         return errors, errors
 
-    def fit(self, projected: Floats, layout: Layout, keys: Keys) -> tuple[Votes, Rules]:
+    def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         grown = trees.grow(projected, labels_of(layout.train), self.n_tries, keys)
         return trees.vote(projected, grown)[
             :, layout.scored[0] : layout.scored[-1]
@@ -42,7 +42,7 @@ class Tree(Learner):
         return 3e-8
 
     def footprint(self, n_train: int, n_components: int, n_classes: int) -> tuple[int, int]:
-        return n_components, n_components + 2 * min(2 * n_train, trees.MOST_NODES)
+        return n_components, n_components + 2 * min(2 * n_train, trees.MAX_NODES)
 
     def accepts(self, rules: Rules, n_components: int) -> bool:
         components, targets = rules["components"], rules["targets"]

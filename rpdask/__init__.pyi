@@ -1,0 +1,21 @@
+from . import datasets as datasets
+from . import plotting as plotting
+from . import rpensemble as rpensemble
+from .clusters.opening import job_script as job_script
+from .clusters.opening import open_cluster as open_cluster
+from .estimators.auto import AutoRPEnsembleClassifier as AutoRPEnsembleClassifier
+from .estimators.classifier import RPEnsembleClassifier as RPEnsembleClassifier
+from .estimators.classifier import delayed_blocks as delayed_blocks
+from .estimators.clustering import RPEnsembleClustering as RPEnsembleClustering
+from .estimators.convergence import error_by_blocks as error_by_blocks
+from .estimators.discriminant import DiscriminantAnalysis as DiscriminantAnalysis
+from .estimators.mixture import MixtureModel as MixtureModel
+from .estimators.regressor import RPEnsembleRegressor as RPEnsembleRegressor
+from .persistence.archive import load as load
+from .persistence.archive import save as save
+from .persistence.pickles import load_pickle as load_pickle
+from .studies.running import load_study as load_study
+from .studies.running import run_study as run_study
+from .tables.reader import read_table as read_table
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Rows of features: their sources, scaling, missing cells, folds and seeds."""

@@ -1,0 +1,1 @@
+"""Estimating the error on new rows: cross-validation, scores and the report."""

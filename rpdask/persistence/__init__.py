@@ -1,0 +1,1 @@
+"""Models on disk: their states, the archive that holds them, and migrations."""

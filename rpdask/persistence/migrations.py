@@ -1,0 +1,37 @@
+"""Read what format version 1 stored, in model files and in pickles alike.
+
+That version stored each object's attributes as they were. A model is migrated from the inside out:
+first each part, and then the estimator that holds the parts.
+"""
+
+import inspect
+from typing import Any
+
+from rpdask.persistence.schema import FORMAT_VERSION, MODELS
+from rpdask.persistence.states import State, build_part, model_kind
+
+_LEARNERS = ("lda", "qda", "knn", "logistic", "tree")
+
+
+def part_from_version_1(tag: str, attributes: dict[str, Any]) -> Any:
+    """Build today's part from the attributes of a version 1 part."""
+    if tag in _LEARNERS:
+        return build_part("learner", {"name": tag, "settings": attributes})
+    if tag == "clusters":
+        return build_part("learner", {"name": "mixture", "settings": attributes})
+    return build_part(tag, attributes)
+
+
+def state_from_version_1(cls: type, attributes: dict[str, Any]) -> State:
+    """Turn the attributes of a version 1 estimator into today's state."""
+    kind = model_kind(cls)
+    other = _default_arguments(cls, kind) | attributes
+    fitted = {field: other.pop(f"{field}_") for field in MODELS[kind] if f"{field}_" in other}
+    return {"version": FORMAT_VERSION, "fitted": fitted, "other": other}
+
+
+def _default_arguments(cls: type, kind: str) -> dict[str, Any]:
+    """Find the defaults, which stand in for the arguments that version 1 did not have."""
+    public = next(base for base in reversed(cls.__mro__) if base.__name__ == kind)
+    parameters = inspect.signature(public).parameters
+    return {name: parameter.default for name, parameter in parameters.items()}

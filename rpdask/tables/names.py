@@ -1,0 +1,90 @@
+"""Match the names of columns and samples, as people and R respell them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from rpdask.messages import examples
+
+LABEL_NAMES = ("label", "class", "target")
+_ID_NAME = re.compile(
+    r"(?i:|id|id_ref|index|samples|row\.?names|unnamed: 0(\.\d+)?|__index_level_\d+__"
+    r"|.*[ _.-]id|no\.|#"
+    r"|(sample|patient|subject|animal|mouse|row)[ _.-]?(|id|no\.?|nr\.?|number|name))|.*[a-z]I[Dd]"
+)
+_NUMBERED = re.compile(r"column \d+")
+_REPEATED = re.compile(r".* \(copy \d+\)")
+
+
+def loose(name: str) -> str:
+    """Forget case and punctuation, and the X that R puts before a digit."""
+    return re.sub(r"[\W_]", ".", re.sub(r"^X(?=\d)", "", name.strip())).casefold()
+
+
+def is_id_name(name: str) -> bool:
+    """Tell whether a column with this name identifies rows."""
+    return _ID_NAME.fullmatch(name) is not None
+
+
+def numbered(width: int) -> list[str]:
+    """Name the columns of a file that has no header."""
+    return [f"column {j + 1}" for j in range(width)]
+
+
+def is_numbered(names: Sequence[str]) -> bool:
+    """Tell whether `numbered` made these names."""
+    return all(_NUMBERED.fullmatch(name) for name in names)
+
+
+def keep_apart(names: Sequence[str]) -> list[str]:
+    """Rename the second "a" to "a (copy 2)", and so on."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} (copy {seen[name]})")
+    return distinct
+
+
+def is_copy(name: str) -> bool:
+    """Tell whether `keep_apart` made this name."""
+    return _REPEATED.fullmatch(name) is not None
+
+
+def match(wanted: Sequence[str], present: Sequence[str]) -> list[int | None]:
+    """Find each wanted name: exactly, or else loosely where that is unambiguous on both sides."""
+    exact = {name: j for j, name in enumerate(present)}
+    places = [exact.get(name) for name in wanted]
+    lost = {i: loose(wanted[i]) for i, place in enumerate(places) if place is None}
+    if lost:
+        taken = set(places)
+        free = [(loose(name), j) for j, name in enumerate(present) if j not in taken]
+        counts, found = Counter([*lost.values(), *(key for key, _ in free)]), dict(free)
+        for i, key in lost.items():
+            if key in found and counts[key] == 2 and not _opposite(wanted[i], present[found[key]]):
+                places[i] = found[key]
+    return places
+
+
+def _opposite(one: str, other: str) -> bool:
+    """Tell names such as CD4+ and CD4- apart."""
+    return any({a, b} == {"+", "-"} for a, b in zip(one[::-1], other[::-1], strict=False))
+
+
+def find_column(wanted: str, names: Sequence[str], option: str) -> int:
+    """Find a column by its name, its number from 1, "first" or "last"."""
+    (place,) = match([wanted.strip()], names)
+    if place is not None and f"{names[place]} (copy 2)" in names:
+        raise ValueError(f"several columns are named {wanted!r}. Give {option} the number of one.")
+    if place is None:
+        place = {"first": 0, "last": len(names) - 1}.get(wanted.casefold())
+    if place is None and re.fullmatch(r"-?\d{1,9}", wanted) and 0 < abs(int(wanted)) <= len(names):
+        place = int(wanted) - 1 if int(wanted) > 0 else len(names) + int(wanted)
+    if place is None:
+        known = (
+            f"It has no header, so give a number from 1 to {len(names)}, or 'last'."
+            if is_numbered(names)
+            else f"Its columns are {examples(names, 8)}, ending with {names[-1]!r}."
+        )
+        raise ValueError(f"there is no column {wanted!r} for {option}. {known}")
+    return place

@@ -1,0 +1,63 @@
+"""Write tables of results, so that users' text stays text in a spreadsheet."""
+
+import gzip
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rpdask._files import PathLike, atomic_write
+from rpdask.tables.names import keep_apart
+
+# A spreadsheet runs such a cell as a formula, unless it is a number or a bare sign.
+_FORMULA = re.compile(r"(?![-+]?[\d.]+(?:[eE][-+]?\d+)?$)\s*[-+=@].|[\t\r]", re.DOTALL)
+
+
+def beside_ids(ids: pd.DataFrame, results: dict[str, Any]) -> pd.DataFrame:
+    """Put the rows' IDs before the results, whose names win any clash."""
+    named = keep_apart([*results, *(name or "id" for name in ids)])[len(results) :]
+    return pd.concat([ids.set_axis(named, axis=1), pd.DataFrame(results, ids.index)], axis=1)
+
+
+def write_table(chunks: Iterable[pd.DataFrame], path: PathLike | None) -> int:
+    """Write CSV, TSV (gzipped too) or Parquet, or CSV to standard output. Count the rows."""
+    name = "" if path is None else Path(path).name.lower()
+    suffix, n_rows = Path(name.removesuffix(".gz")).suffix, 0
+    if suffix in (".xlsx", ".xls", ".ods", ".arff"):
+        raise ValueError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
+    with ExitStack() as stack:
+        file: Any = sys.stdout.buffer if path is None else stack.enter_context(atomic_write(path))
+        if name.endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="wb", compresslevel=3))
+        writer = None
+        for chunk in chunks:
+            if suffix in (".parquet", ".pq"):
+                import pyarrow.parquet
+
+                columns = pyarrow.Table.from_pandas(chunk, preserve_index=False)
+                writer = writer or stack.enter_context(
+                    pyarrow.parquet.ParquetWriter(file, columns.schema)
+                )
+                writer.write_table(columns)
+            else:
+                separator = "\t" if suffix == ".tsv" else ","
+                text = inert(chunk).to_csv(sep=separator, index=False, header=n_rows == 0)
+                file.write(text.encode())
+            n_rows += len(chunk)
+    return n_rows
+
+
+def inert(frame: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before each name or cell that a spreadsheet would run."""
+    frame = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].map({cell: _inert(cell) for cell in frame[name].unique()})
+    return frame.rename(columns=_inert)
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
