@@ -1,0 +1,55 @@
+"""The limit that applies is found, and named."""
+
+import pytest
+from processes import python
+
+from rpdask.execution import memory
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"MEM_PER_NODE": "300"}, 300),
+        ({"MEM_PER_CPU": "100", "CPUS_ON_NODE": "4"}, 400),
+        ({"MEM_PER_NODE": "0"}, None),
+    ],
+)
+def test_slurms_allocation(monkeypatch, variables, expected):
+    outside = memory.memory_limit()
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert memory.memory_limit() == (expected * 2**20 if expected else outside)
+    if expected:
+        memory.check_memory(expected * 2**20, "It", "Shrink it.")
+        with pytest.raises(ValueError, match=r"take 16.0 GB, and this SLURM job .* MB. Shrink it"):
+            memory.check_memory(16e9, "It", "Shrink it.")
+
+
+@pytest.mark.parametrize(("kind", "flag"), [("AS", "-v"), ("DATA", "-d")])
+def test_ulimit(kind, flag):
+    script = f"""
+        import resource
+        from rpdask.execution.memory import check_memory
+        resource.setrlimit(resource.RLIMIT_{kind}, (500_000_000, resource.RLIM_INFINITY))
+        check_memory(6e8, "It", "")
+    """
+    with python(script) as process:
+        assert f"take 600 MB, and ulimit {flag} allows 500 MB" in process.communicate()[1]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "4000", "job/step/memory.max": "max"}),
+        ("0::/", {"memory.max": "4000"}),
+        ("3:cpu:/\n4:memory:/job\n0::/", {"memory/job/memory.limit_in_bytes": "4000"}),
+        ("4:memory:/docker/hidden", {"memory/memory.limit_in_bytes": "4000"}),
+    ],
+)
+def test_cgroups_of_both_versions(tmp_path, membership, files):
+    for name, text in {"cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    (limit,) = memory._cgroup_limits(tmp_path / "cgroup", tmp_path)
+    assert limit.n_bytes == 4000
+    assert "cgroup" in limit.source
