@@ -1,15 +1,20 @@
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from processes import count_lines, python, wait_until
 from samples import blobs
 from sklearn.naive_bayes import GaussianNB
 
+import rpdask
 from rpdask import load_study, open_cluster, run_study
 from rpdask.clusters import opening
 from rpdask.datasets import make_paper_model
+from rpdask.studies.versions import ALGORITHM_VERSIONS, current_algorithm
 
 STUDY = """
 repeats = 3
@@ -82,6 +87,42 @@ def test_only_what_is_new_is_computed(study, folder, old, new, n_new):
     runs = run_study(study, "out")
     assert count_lines(folder / "out/runs.jsonl") == 1 + 18 + n_new == 1 + len(load_study("out"))
     pd.testing.assert_series_equal(runs["error"], run_study(study)["error"])
+
+
+def test_runs_of_version_1_are_reused_unless_their_algorithm_changed(folder, monkeypatch):
+    shutil.copy(Path(__file__).parent / "fixtures/studies/v1.jsonl", "runs.jsonl")
+    stored = pd.read_json("runs.jsonl", lines=True, dtype=False, precise_float=True)[1:]
+    old = load_study(folder)
+    for name in old.columns.drop("algorithm"):
+        assert old[name].tolist() == stored[name].tolist()
+
+    methods = [{"n_blocks": 3}, {"estimator": "GaussianNB"}]
+    methods.append({"estimator": "AutoRPEnsembleClassifier", "n_blocks": 3, "bases": ["lda"]})
+    study = {"repeats": 1, "n_train": 20, "data": [{"model": 1, "n_features": 6}]}
+    study["methods"] = methods
+    monkeypatch.setattr(sklearn, "__version__", old["sklearn"][0])
+    runs = run_study(study, folder)
+    assert runs["rpdask"].tolist() == ["0.2.0", "0.2.0", rpdask.__version__]
+    assert set(runs["method_seed"]) == set(old["method_seed"])
+
+    monkeypatch.setattr(sklearn, "__version__", "99.0")
+    assert run_study(study, folder)["rpdask"].tolist().count("0.2.0") == 1
+    assert pd.read_csv("table.csv")["runs"].tolist() == [1, 1, 1]
+    everything = load_study(folder)
+    pd.testing.assert_frame_equal(everything[:3], old)
+    assert everything["key"].is_unique
+    assert "AutoRPEnsembleClassifier 1" in set(old["algorithm"])
+    assert everything["algorithm"][3:].tolist() == [
+        "AutoRPEnsembleClassifier 2",
+        "scikit-learn 99.0",
+    ]
+
+
+def test_every_estimator_has_a_version_and_a_base_learner_counts_too():
+    estimators = {name for name in rpdask.__all__ if hasattr(getattr(rpdask, name), "fit")}
+    assert estimators <= set(ALGORITHM_VERSIONS)
+    algorithm = current_algorithm('["RPEnsembleClassifier", {"base": ["SVC", {"C": 1}]}]')
+    assert algorithm == f"RPEnsembleClassifier 1, scikit-learn {sklearn.__version__}"
 
 
 def test_changed_data_are_run_again(study, folder):

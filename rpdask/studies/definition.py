@@ -83,7 +83,8 @@ def _entries(
         raise ValueError(f"{key}: a study needs at least one [[{key}]] table.")
     built = []
     for i, entry in enumerate(entries, 1):
-        with _under(f"{key}[{i}]" + f" ({entry.get('name')})" * ("name" in entry)):
+        name = f" ({entry['name']})" if "name" in entry else ""
+        with _under(f"{key}[{i}]{name}"):
             built.append(build(dict(entry)))
     return built
 

@@ -20,6 +20,7 @@ from rpdask.estimators.decision import check_stakes
 from rpdask.estimators.discriminant import DiscriminantAnalysis
 from rpdask.estimators.settings import MAX_BLOCKS
 from rpdask.execution.fingerprints import describe, digest
+from rpdask.studies.versions import current_algorithm
 from rpdask.tables.reader import read_table
 
 _OURS = {
@@ -86,9 +87,9 @@ def file_data(file: Path, name: str | None = None, fill: str = "median", **optio
     assert table.labels is not None
     X = np.ascontiguousarray(table.numbers)
     classes, labels = np.unique(table.labels, return_inverse=True)
-    holed = bool(np.isnan(X).any())
-    identity = json.dumps([digest(X, labels), classes.tolist(), fill * holed])
-    filler = getattr(np, f"nan{fill}") if holed else None
+    has_gaps = bool(np.isnan(X).any())
+    identity = json.dumps([digest(X, labels), classes.tolist(), fill if has_gaps else ""])
+    filler = getattr(np, f"nan{fill}") if has_gaps else None
     name = str(name or file.name.partition(".")[0])
     return Data(name, identity, len(X), X=X, y=classes.astype(str)[labels], fill=filler)
 
@@ -98,7 +99,8 @@ class Method:
     """A classifier with its settings."""
 
     name: str
-    identity: str
+    identity: str  # The class and its settings, as JSON.
+    algorithm: str  # The versions of what it runs.
     estimator: Any
     scaled: bool
 
@@ -129,7 +131,8 @@ def method(
             f"estimator must be one of {list(_OURS)} or a scikit-learn classifier, "
             f"not {estimator!r}."
         )
-    identity, built = json.dumps([short, settings], sort_keys=True, default=_spell_out), kind()
+    identity = json.dumps([short, settings], sort_keys=True, default=_spell_out)
+    built = kind()
     own = built.get_params()
     scaled = "standardize" not in own and check_flag(
         "standardize", settings.pop("standardize", False)
@@ -143,7 +146,7 @@ def method(
             )
     built.set_params(**settings)
     _rehearse(built)
-    return Method(str(name or short), identity, built, scaled)
+    return Method(str(name or short), identity, current_algorithm(identity), built, scaled)
 
 
 def _spell_out(setting: Any) -> Any:

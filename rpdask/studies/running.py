@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from itertools import islice
 from pathlib import Path
@@ -23,12 +23,14 @@ from rpdask.execution.progress import progress_bar
 from rpdask.studies.definition import Study, read_study
 from rpdask.studies.ingredients import OPAQUE
 from rpdask.studies.tables import OUTPUTS, write_results
+from rpdask.studies.versions import first_algorithm
 
-STUDY_FORMAT = JournalFormat("study", 1)
+STUDY_FORMAT = JournalFormat("study", 2)
 _RUNS_PER_WORKER = 200  # In one graph. Graphs follow one another, so the driver's memory is flat.
 _LABELS = ("data", "n", "method", "repeat")
 _FINDINGS = ("error", "n_test", "seconds", "failure", "split_seed", "method_seed")
 _VERSIONS = {"rpdask": rpdask.__version__, "sklearn": sklearn.__version__, "numpy": np.__version__}
+_RESULTS = (*_FINDINGS, *_VERSIONS, "algorithm")
 
 
 class _Run(NamedTuple):
@@ -36,11 +38,8 @@ class _Run(NamedTuple):
     method: int
     repeat: int
     split_seed: int
+    method_seed: int
     key: str
-
-    @property
-    def method_seed(self) -> int:
-        return int(self.key[:8], 16)
 
 
 def run_study(
@@ -53,96 +52,163 @@ def run_study(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Run every method on the same splits of every data set, on the active cluster or on threads.
+    """Run every method on the same splits of every data set.
+
+    The runs go to the active cluster if there is one, and otherwise to threads.
 
     Parameters
     ----------
     study : path or dict
-        A TOML file, or the same as a dictionary. docs/experiments.md has the keys.
-    output : path, optional
-        A folder for the results and their tables. Runs that it already holds are not repeated.
-    data_folder : path, optional
-        Where the study's files are, if not beside it.
-    repeats, n_train : optional
-        These replace the study's own.
+        A TOML file, or the same as a dictionary. docs/experiments.md lists the keys.
+    output : path, default=None
+        A folder for the results and their tables. A run that it already holds is not repeated,
+        unless the data, the settings or the version of the method's algorithm have changed.
+    data_folder : path, default=None
+        The folder of the study's data files. By default they are beside the study's own file.
+    repeats : int, default=None
+        The number of random splits of each data set. It replaces the study's own.
+    n_train : list of int, default=None
+        The numbers of training rows. They replace the study's own.
+    n_jobs : int, default=None
+        The number of local threads. Setting it keeps the runs off an active cluster.
+    progress : bool, default=None
+        Whether to show progress. By default it shows in a terminal, a notebook or a SLURM job.
 
     Returns
     -------
-    DataFrame
-        One row a run. A run that failed has NaN as its `error`, and the cause in `failure`.
+    runs : DataFrame of shape (n_runs, 14)
+        One row for each run. `data`, `n`, `method` and `repeat` say which run it is, and `error`
+        is its share of wrong test rows. A run that failed has NaN there, and the cause in
+        `failure`. The other columns hold the test size, the time, the seeds and the versions.
+
+    See Also
+    --------
+    load_study : Read all the runs that a results folder holds.
+
+    Examples
+    --------
+    >>> from rpdask import run_study
+    >>> methods = [{"name": "RP-LDA", "n_blocks": 10}, {"estimator": "GaussianNB"}]
+    >>> study = {"n_train": 50, "repeats": 2, "data": [{"model": 2}], "methods": methods}
+    >>> run_study(study)["method"].tolist()
+    ['RP-LDA', 'GaussianNB', 'RP-LDA', 'GaussianNB']
     """
-    checked = (
-        study
-        if isinstance(study, Study)
-        else read_study(study, data_folder, repeats=repeats, n_train=n_train)
-    )
+    if not isinstance(study, Study):
+        study = read_study(study, data_folder, repeats=repeats, n_train=n_train)
     executor = active_executor(check_n_jobs(n_jobs))
     if output is None:
-        return _run_missing(checked, executor, None, progress)
-    else:
-        if opaque := [method.name for method in checked.methods if OPAQUE in method.identity]:
-            raise ValueError(
-                f"methods: {opaque[0]!r} has a function as a setting, and a change to that could "
-                "not be noticed in stored results. Run this study without an output folder."
-            )
-        Path(output).mkdir(parents=True, exist_ok=True)
-        store = Path(output, "runs.jsonl")
-        for name in OUTPUTS:
-            check_output(Path(output, name), checked.inputs)
-            if not store.exists() and Path(output, name).exists():
-                raise ValueError(
-                    f"{Path(output, name)} is not from a study. Choose another folder."
-                )
-        with open_journal(store, STUDY_FORMAT) as journal:
-            runs = _run_missing(checked, executor, journal, progress)
-            write_results(runs, Path(output))
-        return runs
-
-
-def _run_missing(
-    checked: Study, executor: Executor, journal: Journal | None, progress: bool | None
-) -> pd.DataFrame:
-    """Do the runs that the journal lacks, and tabulate all of the study's."""
-    fresh: list[Record] = []
-    done = {x["key"] for x in journal.records() if not x["failure"]} if journal else set()
-    pending = (run for run in _runs(checked) if run.key not in done)
-    with progress_bar(
-        sum(run.key not in done for run in _runs(checked)), "run", progress
-    ) as advance:
-
-        def receive(_: range, record: Record) -> None:
-            (journal.add if journal else fresh.append)(record)
-            advance(1)
-
-        def lost(batch: range, cause: str) -> None:
-            receive(batch, _record(checked, window[batch.start], None, None, cause))
-
-        while window := list(islice(pending, _RUNS_PER_WORKER * executor.n_workers)):
-            executor.stream(run_one, (checked, window), split(len(window), 1), receive, lost)
-
-    found = {
-        x["key"]: [x[name] for name in (*_FINDINGS, *_VERSIONS)]
-        for x in (journal.records() if journal else fresh)
-    }
-    return _frame([*_labels(checked, run), *found[run.key]] for run in _runs(checked))
+        return _run_missing(study, executor, None, progress)
+    with open_journal(_prepare_folder(study, Path(output)), STUDY_FORMAT) as journal:
+        runs = _run_missing(study, executor, journal, progress)
+        write_results(runs, Path(output))
+    return runs
 
 
 def load_study(output: PathLike) -> pd.DataFrame:
-    """Give every run that a results folder holds, also those of earlier settings, by `key`."""
-    latest = {x["key"]: x for x in read_journal(Path(output, "runs.jsonl"), STUDY_FORMAT)}
-    runs = _frame([x[name] for name in (*_LABELS, *_FINDINGS, *_VERSIONS)] for x in latest.values())
-    return runs.assign(settings=[x["settings"] for x in latest.values()], key=list(latest))
+    """Read every run that a results folder holds, also those of earlier settings and versions.
+
+    Parameters
+    ----------
+    output : path
+        The folder that `run_study` or ``rpdask experiment`` wrote to. The study may still be
+        running.
+
+    Returns
+    -------
+    runs : DataFrame of shape (n_runs, 16)
+        The columns that `run_study` returns, then the method's `settings` as JSON, and the run's
+        unique `key`. Runs of one method are comparable only if their `settings` and their
+        `algorithm` are the same, so group by both.
+
+    See Also
+    --------
+    run_study : Run a study, and return only the runs of its present settings.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from rpdask import load_study, run_study
+    >>> study = {"n_train": 50, "repeats": 2, "data": [{"model": 2}], "methods": [{"n_blocks": 5}]}
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = run_study(study, folder)
+    ...     runs = load_study(folder)
+    >>> runs["algorithm"].tolist()
+    ['RPEnsembleClassifier 1', 'RPEnsembleClassifier 1']
+    """
+    latest = dict(_by_key(read_journal(Path(output, "runs.jsonl"), STUDY_FORMAT)))
+    columns = [*_LABELS, *_RESULTS, "settings", "key"]
+    return pd.DataFrame(list(latest.values()), columns=columns).astype({"error": float})
+
+
+def _prepare_folder(study: Study, output: Path) -> Path:
+    """Check that the study can be stored in this folder, and return the path of its journal."""
+    for method in study.methods:
+        if OPAQUE in method.identity:
+            raise ValueError(
+                f"methods: {method.name!r} has a function as a setting, and a change to that could "
+                "not be noticed in stored results. Run this study without an output folder."
+            )
+    output.mkdir(parents=True, exist_ok=True)
+    store = output / "runs.jsonl"
+    for name in OUTPUTS:
+        check_output(output / name, study.inputs)
+        if not store.exists() and (output / name).exists():
+            raise ValueError(f"{output / name} is not from a study. Choose another folder.")
+    return store
+
+
+def _run_missing(
+    study: Study, executor: Executor, journal: Journal | None, progress: bool | None
+) -> pd.DataFrame:
+    """Do the runs that the journal lacks, and tabulate all of the study's."""
+    unsaved: list[Record] = []
+    add = journal.add if journal else unsaved.append
+
+    def records() -> Iterator[tuple[str, Record]]:
+        return _by_key(journal.records() if journal else unsaved)
+
+    done = {key for key, record in records() if not record["failure"]}
+    pending = (run for run in _runs(study) if run.key not in done)
+    n_pending = sum(run.key not in done for run in _runs(study))
+    with progress_bar(n_pending, "run", progress) as advance:
+
+        def receive(_: range, record: Record) -> None:
+            add(record)
+            advance(1)
+
+        def lost(batch: range, cause: str) -> None:
+            receive(batch, _record(study, window[batch.start], None, None, cause))
+
+        while window := list(islice(pending, _RUNS_PER_WORKER * executor.n_workers)):
+            executor.stream(run_one, (study, window), split(len(window), 1), receive, lost)
+
+    results = {key: [record[name] for name in _RESULTS] for key, record in records()}
+    rows = ([*_labels(study, run), *results[run.key]] for run in _runs(study))
+    return pd.DataFrame(rows, columns=[*_LABELS, *_RESULTS]).astype({"error": float})
+
+
+def _by_key(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
+    """Pair each record with the key that its run has today, migrating those of version 1."""
+    for record in records:
+        if "algorithm" in record:
+            yield record["key"], record
+        else:
+            algorithm = first_algorithm(record["settings"], record["sklearn"])
+            yield _hash(record["key"], algorithm), {**record, "algorithm": algorithm}
 
 
 def run_one(shared: tuple[Study, list[_Run]], batch: range) -> Record:
     """Fit and score one method on one split. A failure is a result too."""
-    study, run = shared[0], shared[1][batch.start]
-    cell, method = study.cells[run.cell], study.methods[run.method]
-    error, failure = None, ""
+    study, runs = shared
+    run = runs[batch.start]
+    cell = study.cells[run.cell]
     X, y, X_test, y_test = cell.data.split(cell.n_train, cell.n_test, run.split_seed)
+    error = None
+    failure = ""
     start = time.perf_counter()
     try:
-        error = float(np.mean(method.build(run.method_seed).fit(X, y).predict(X_test) != y_test))
+        classifier = study.methods[run.method].build(run.method_seed).fit(X, y)
+        error = float(np.mean(classifier.predict(X_test) != y_test))
     except CancelledError:
         raise
     except Exception as cause:
@@ -153,16 +219,20 @@ def run_one(shared: tuple[Study, list[_Run]], batch: range) -> Record:
 def _record(
     study: Study, run: _Run, error: float | None, seconds: float | None, failure: str
 ) -> Record:
-    findings = (
-        error,
-        study.cells[run.cell].n_test,
-        seconds,
-        failure,
-        run.split_seed,
-        run.method_seed,
-    )
-    named = dict(zip((*_LABELS, *_FINDINGS), (*_labels(study, run), *findings), strict=True))
-    return {"key": run.key, **named, "settings": study.methods[run.method].identity, **_VERSIONS}
+    method = study.methods[run.method]
+    return {
+        "key": run.key,
+        **dict(zip(_LABELS, _labels(study, run), strict=True)),
+        "error": error,
+        "n_test": study.cells[run.cell].n_test,
+        "seconds": seconds,
+        "failure": failure,
+        "split_seed": run.split_seed,
+        "method_seed": run.method_seed,
+        "settings": method.identity,
+        "algorithm": method.algorithm,
+        **_VERSIONS,
+    }
 
 
 def _runs(study: Study) -> Iterator[_Run]:
@@ -170,8 +240,16 @@ def _runs(study: Study) -> Iterator[_Run]:
         for repeat in range(cell.repeats):
             split_key = _hash(study.seed, cell.data.identity, cell.n_train, repeat)
             for j, method in enumerate(study.methods):
-                key = _hash(split_key, cell.n_test, method.identity)
-                yield _Run(i, j, repeat, int(split_key[:8], 16), key)
+                # The seeds leave out the algorithm's version, so that versions can be compared.
+                settings_key = _hash(split_key, cell.n_test, method.identity)
+                yield _Run(
+                    cell=i,
+                    method=j,
+                    repeat=repeat,
+                    split_seed=int(split_key[:8], 16),
+                    method_seed=int(settings_key[:8], 16),
+                    key=_hash(settings_key, method.algorithm),
+                )
 
 
 def _hash(*parts: Any) -> str:
@@ -181,7 +259,3 @@ def _hash(*parts: Any) -> str:
 def _labels(study: Study, run: _Run) -> tuple[str, int, str, int]:
     cell = study.cells[run.cell]
     return cell.data.name, cell.n_train, study.methods[run.method].name, run.repeat + 1
-
-
-def _frame(rows: Iterator[list[Any]]) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=[*_LABELS, *_FINDINGS, *_VERSIONS]).astype({"error": float})

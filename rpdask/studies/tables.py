@@ -28,11 +28,17 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
 
 def grid(runs: pd.DataFrame) -> list[list[str]]:
     """Write the table as text, with a column for each method. The first row is the heading."""
-    methods, rows = list(dict.fromkeys(runs["method"])), dict[tuple[str, int], list[str]]()
+    methods = list(dict.fromkeys(runs["method"]))
+    rows: dict[tuple[str, int], list[str]] = {}
     for cell in summarise(runs).itertuples():
-        text = f"{cell.error_pct:.2f}" * (cell.runs > 0) + f" ({cell.se:.2f})" * (cell.runs > 1)
-        text += f" [{cell.failed} failed]" * (cell.failed > 0)
-        rows.setdefault((cell.data, cell.n), []).append(text.strip())
+        parts = []
+        if cell.runs > 0:
+            parts.append(f"{cell.error_pct:.2f}")
+        if cell.runs > 1:
+            parts.append(f"({cell.se:.2f})")
+        if cell.failed > 0:
+            parts.append(f"[{cell.failed} failed]")
+        rows.setdefault((cell.data, cell.n), []).append(" ".join(parts))
     return [["data", "n", *methods], *([data, str(n), *cells] for (data, n), cells in rows.items())]
 
 
