@@ -67,6 +67,10 @@ class OptionError(Message, ValueError):
     """Bad input, with the option that would settle it. It takes the arguments of `Message`."""
 
 
+class SmallClassError(OptionError):
+    """A class has too few rows for what was asked."""
+
+
 def examples(names: Sequence[Any], most: int = 5) -> str:
     """Quote the first few names for a message."""
     shown = ", ".join(repr(str(name)[:60]) for name in names[:most])

@@ -13,10 +13,11 @@ from rpdask._validation import check_count
 from rpdask.data.seeds import draw_seed
 from rpdask.datasets import make_paper_model
 from rpdask.ensemble import voting
-from rpdask.ensemble.projections import PROJECTIONS, draw_projections
+from rpdask.ensemble.projections import draw_projections
 from rpdask.estimators.classifier import RPEnsembleClassifier
 from rpdask.kernels.draws import child_keys
 
+PROJECTIONS = ("gaussian", "haar", "axis")  # Those that R has.
 Labels = NDArray[np.int64]
 
 
@@ -39,9 +40,8 @@ def rp_generate(
     kind = _choice("method", method, PROJECTIONS)
     d = check_count("d", d, check_count("p", p))
     keys = child_keys(np.array(draw_seed(seed), np.uint64), range(check_count("B2", B2)))
-    drawn = draw_projections(kind, keys, d, p)
-    columns = np.arange(p)[:, None] == drawn.ravel() if kind == "axis" else drawn.reshape(-1, p).T
-    return columns.astype(np.float64)
+    matrices = draw_projections(kind, keys, d, p).to_matrices(p)
+    return matrices.reshape(-1, p).T.astype(np.float64)
 
 
 def rp_choose(

@@ -3,7 +3,7 @@
 import numpy as np
 
 BASES = ("lda", "qda", "knn", "logistic")
-PROJECTIONS = ("gaussian", "haar", "axis")
+PROJECTIONS = ("gaussian", "haar", "axis", "sparse")
 
 
 def blobs(n_rows, n_features=8, n_classes=2, gap=1.5, seed=0):

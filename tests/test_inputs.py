@@ -184,7 +184,7 @@ def test_a_large_sparse_matrix_stays_sparse(n_rows, projection):
     clf.fit(rows, labels).predict(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < n_rows * 100_000 * 8 / 3
+    assert peak < 60e6  # Even the 300 rows would take 240 MB if they were dense.
 
 
 def test_columns_in_another_order_are_refused():

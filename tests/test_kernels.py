@@ -42,7 +42,7 @@ def test_subsets_are_uniform_without_repeats():
 
 
 def test_haar_frames_are_orthonormal_and_uniform():
-    frames = draw_projections("haar", keys(5000), 3, 3)
+    frames = draw_projections("haar", keys(5000), 3, 3).weights
     np.testing.assert_allclose(frames @ frames.mT, np.tile(np.eye(3), (5000, 1, 1)), atol=1e-9)
     for row in range(3):  # A coordinate of a uniform point on the sphere is uniform.
         assert stats.kstest(frames[:, row, 0], "uniform", (-1, 2)).pvalue > 0.01
@@ -59,8 +59,8 @@ def test_float32_brackets_the_exact_count(learner, leave_out, rounded, spread):
     bounds = np.array([0, 20, 70, 150])
     layout = ClassBounds(bounds, bounds, leave_out)
     candidates = draw_projections("axis" if rounded else "gaussian", keys(1000)[:, None], 4, 12)
-    floors, ceilings = learner.count_errors(rows.project(candidates, True), layout, keys(1000))
-    exact, _ = learner.count_errors(rows.project(candidates), layout, keys(1000))
+    floors, ceilings = learner.count_errors(candidates.apply(rows, np.float32), layout, keys(1000))
+    exact, _ = learner.count_errors(candidates.apply(rows), layout, keys(1000))
     assert ((floors <= exact) & (exact <= ceilings)).all()
     if spread == 1 and not rounded:
         assert np.mean(floors == ceilings) > 0.8

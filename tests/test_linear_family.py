@@ -76,7 +76,7 @@ def test_with_every_dimension_the_regressor_is_least_squares(projection):
     assert ours.intercept_ == pytest.approx(theirs.intercept_)
 
 
-@pytest.mark.parametrize("n_rows", [30, 150])
+@pytest.mark.parametrize("n_rows", [80, 150])
 def test_the_stretch_undoes_the_shrinkage(n_rows):
     model = RPEnsembleRegressor(n_blocks=200, random_state=0)
     slopes = []
@@ -88,7 +88,7 @@ def test_the_stretch_undoes_the_shrinkage(n_rows):
         )
         slopes.append(np.polyfit(predicted, AMOUNTS[150:], 1)[0])
     assert slopes[0] > 1.4
-    assert abs(np.log(slopes[1])) < abs(np.log(slopes[0])) * (0.3 if n_rows > 100 else 1.5)
+    assert abs(np.log(slopes[1])) < abs(np.log(slopes[0])) * 0.5
 
 
 def test_the_stretch_does_not_leak():

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from rpdask import RPEnsembleClassifier
 from rpdask.ensemble import copies, search
 from rpdask.ensemble.learners import nearest
-from rpdask.ensemble.projections import Space
+from rpdask.ensemble.space import Space
 
 BASES = ("lda", "qda", "knn")  # Logistic's leave-one-out is approximate.
 ESTIMATES = [
@@ -33,9 +33,8 @@ def assert_matches_oracle(clf, X, y, X_new, X_val=None, y_val=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Space, "draw", watch)
         clf.set_params(n_jobs=1, blocks_per_task=clf.n_blocks).fit(X, y, *validation)
-    candidates = np.array([candidate for call in drawn for block in call for candidate in block])
-    if clf.projection == "axis":
-        candidates = np.eye(X.shape[1])[candidates]
+    matrices = [call.to_matrices(X.shape[1]) for call in drawn]
+    candidates = np.array([candidate for call in matrices for block in call for candidate in block])
     new_votes = clf.vote_matrix(X_new)
     for i, projections in enumerate(np.split(candidates.mT.astype(float), clf.n_blocks)):
         precedence = clf.blocks_.rules["precedence"][i] if clf.base == "knn" else None

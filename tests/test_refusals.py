@@ -43,7 +43,7 @@ def no_tasks(monkeypatch):
         ({"base": "svm"}, (X, y), "base must be one of"),
         ({"base": LinearRegression()}, (X, y), "scikit-learn classifier"),
         ({"base": LogisticRegression}, (X, y), "an instance of"),
-        ({"projection": "sparse"}, (X, y), "projection must be one of"),
+        ({"projection": "wavelet"}, (X, y), "projection must be one of"),
         ({"error_estimate": "split"}, (X, y), "needs validation rows"),
         ({"error_estimate": "loo"}, (X, y, X, y), "go with error_estimate='split'"),
         ({}, (X, y, X), "both X_val and y_val"),

@@ -6,7 +6,8 @@ from samples import blobs
 from scipy import sparse, stats
 
 from rpdask import RPEnsembleClassifier
-from rpdask.data.rows import Scaling, scale_rows
+from rpdask.data.rows import scale_rows
+from rpdask.data.scaling import Scaling
 from rpdask.ensemble import rowspace
 from rpdask.ensemble.projections import draw_projections
 from rpdask.kernels.draws import child_keys
@@ -51,12 +52,11 @@ def test_a_lifted_candidate_is_an_ordinary_projection(kind, form):
     candidates = space.draw(drawing[:, None])
     lifted = space.lift(candidates[:, 0], lifting)
 
-    np.testing.assert_allclose(
-        rows.project(lifted[:, None]), space.rows.project(candidates), atol=1e-5
-    )
+    np.testing.assert_allclose(lifted[:, None].apply(rows), candidates.apply(space.rows), atol=1e-5)
+    lifted = lifted.weights
     if kind == "haar":
         np.testing.assert_allclose(lifted @ lifted.mT, np.tile(np.eye(3), (5000, 1, 1)), atol=1e-5)
-    direct = draw_projections(kind, others, 3, 14)
+    direct = draw_projections(kind, others, 3, 14).weights
     for x in X[2] - X.mean(axis=0), np.eye(14)[0]:
         for component in 0, 2:
             assert stats.ks_2samp(lifted[:, component] @ x, direct[:, component] @ x).pvalue > 0.001

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rpdask._typing import Integers
-from rpdask.ensemble.learners import BUILT_IN, Learner, Nearest
+from rpdask.ensemble.learners import BUILT_IN, Learner
+from rpdask.ensemble.learners.nearest import Nearest
 from rpdask.ensemble.learners.tree import Tree
 
 _GRID = (1, 3, 5, 9)
@@ -71,7 +72,7 @@ class Member:
             "whole": min(p, max(200, (2 + 2 * self.cuts) * np.sqrt(p))),
         }[self.size]
         # Half of what the rows allow keeps a covariance well away from singular.
-        most = learner.most_components(sizes, leave_out=True)[0] / 2
+        most = learner.max_components(sizes, leave_out=True)[0] / 2
         return int(max(min(wanted, most, self.most_components), 0))
 
 

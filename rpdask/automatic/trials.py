@@ -8,13 +8,14 @@ import numpy as np
 
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.automatic.members import Member
-from rpdask.data.rows import Scaling, scale_rows
+from rpdask.data.folds import Fold
+from rpdask.data.rows import scale_rows
+from rpdask.data.scaling import Scaling
 from rpdask.ensemble import voting
-from rpdask.ensemble.folds import restrict
-from rpdask.ensemble.projections import Space
 from rpdask.ensemble.rounds import Run, run_in_rounds
 from rpdask.ensemble.rowspace import cheapest_space
 from rpdask.ensemble.search import Search
+from rpdask.ensemble.space import Space
 from rpdask.kernels.scoring import ClassBounds
 
 NO_ROWS = np.empty(0, np.int64)
@@ -67,7 +68,7 @@ class Bench:
             self._spaces[key] = cheapest_space(rows, member.projection, 1)
         whole = self._spaces[key]
         if (part := (id(whole.rows), split.name)) not in self._restricted:
-            self._restricted[part] = restrict(whole, self._labels, split.train, split.held_out)
+            self._restricted[part] = whole.restrict(self._labels, Fold(split.train, split.held_out))
         restricted, layout = self._restricted[part]
         space = replace(whole, rows=restricted.rows, n_components=self.dimension(member, split))
         # A discriminant cannot leave out a class's only row.

@@ -3,28 +3,18 @@
 from abc import ABC, abstractmethod
 from functools import cached_property, reduce
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from rpdask._typing import Floats, Integers, Matrix
+from rpdask.data.scaling import Scaling
 from rpdask.kernels.rescaling import scale_into
 
 _FARTHEST = 1e30  # An outlier is pulled in to here, where no square overflows.
 _CELLS_IN_CACHE = 2**16
 _WIDE = 5000
-
-
-class Scaling(NamedTuple):
-    """Each feature becomes (x - center) * factor."""
-
-    center: Floats
-    factor: Floats
-
-    def is_consistent(self) -> bool:
-        """Tell whether arrays from a file fit together, since the kernels check no index."""
-        return self.center.ndim == 1 and self.center.shape == self.factor.shape
 
 
 class Rows(ABC):
@@ -33,38 +23,29 @@ class Rows(ABC):
     n_rows: int
     n_features: int
 
-    def project(self, candidates: Floats, rough: bool = False) -> Floats:
-        """Give (n_blocks, n_candidates, n_components, n_rows), in float32 if `rough`.
-
-        A candidate is a matrix (n_components, n_features), or the indices of as many features.
-        Each block has a product of its own, so that not even its rounding depends on the others.
-        """
-        if candidates.dtype.kind == "i":
-            projected = self.gather(candidates.ravel(), rough)
-        else:
-            weights = candidates.reshape(len(candidates), -1, self.n_features)
-            projected = self.combine_features(weights, rough)
-        return np.ascontiguousarray(projected).reshape(*candidates.shape[:3], self.n_rows)
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.n_features
 
     @abstractmethod
     def take(self, order: Integers) -> "Rows":
-        """Give the rows X[order], for projecting only."""
+        """Keep the rows X[order]. The result can only gather and combine features."""
 
     @abstractmethod
-    def gather(self, features: Integers, rough: bool) -> Floats:
-        """Give X'[features]."""
+    def gather(self, features: Integers, dtype: DTypeLike = np.float64) -> Floats:
+        """Pick features, as an array of shape (n_picked, n_rows)."""
 
     @abstractmethod
-    def combine_features(self, weights: Floats, rough: bool = False) -> Floats:
-        """Give weights X'."""
+    def combine_features(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
+        """Compute weights @ X.T, from weights of shape (..., n_features)."""
 
     @abstractmethod
     def combine_rows(self, weights: Floats) -> Floats:
-        """Give weights X."""
+        """Compute weights @ X, from weights of shape (n_combinations, n_rows)."""
 
     @abstractmethod
     def gram(self) -> Floats:
-        """Give X X'."""
+        """Compute X @ X.T."""
 
     @property
     @abstractmethod
@@ -80,19 +61,22 @@ class DenseRows(Rows):
         self.n_features, self.n_rows = columns.shape
 
     @cached_property
-    def _rough_columns(self) -> Floats:
+    def _columns_in_float32(self) -> Floats:
         return self.columns.astype(np.float32)
+
+    def _columns_in(self, dtype: DTypeLike) -> Floats:
+        return self._columns_in_float32 if dtype == np.float32 else self.columns
 
     def take(self, order: Integers) -> Rows:
         if self.n_features > _WIDE and 2 * len(order) > self.n_rows:
             return _Reordered(self, order)
         return DenseRows(self.columns.take(order, axis=1))
 
-    def gather(self, features: Integers, rough: bool) -> Floats:
-        return (self._rough_columns if rough else self.columns).take(features, axis=0)
+    def gather(self, features: Integers, dtype: DTypeLike = np.float64) -> Floats:
+        return self._columns_in(dtype).take(features, axis=0)
 
-    def combine_features(self, weights: Floats, rough: bool = False) -> Floats:
-        columns = self._rough_columns if rough else self.columns
+    def combine_features(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
+        columns = self._columns_in(dtype)
         if weights.dtype == columns.dtype or self.n_features <= _WIDE:
             return weights.astype(columns.dtype, copy=False) @ columns
         # Converted in pieces, wide weights stay in cache.
@@ -117,8 +101,11 @@ class _Reordered(DenseRows):
         super().__init__(whole.columns)
         self.n_rows, self._whole, self._order = len(order), whole, order
 
-    def project(self, candidates: Floats, rough: bool = False) -> Floats:
-        return self._whole.project(candidates, rough).take(self._order, axis=-1)
+    def gather(self, features: Integers, dtype: DTypeLike = np.float64) -> Floats:
+        return self._whole.gather(features, dtype).take(self._order, axis=-1)
+
+    def combine_features(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
+        return self._whole.combine_features(weights, dtype).take(self._order, axis=-1)
 
 
 class SparseRows(Rows):
@@ -132,14 +119,15 @@ class SparseRows(Rows):
     def take(self, order: Integers) -> Rows:
         return SparseRows(self.columns[:, order].T, self.center)
 
-    def gather(self, features: Integers, rough: bool) -> Floats:
-        return _rounded(self.columns[features].toarray() - self.center[features, None], rough)
+    def gather(self, features: Integers, dtype: DTypeLike = np.float64) -> Floats:
+        centered = self.columns[features].toarray() - self.center[features, None]
+        return np.ascontiguousarray(centered, dtype)
 
-    def combine_features(self, weights: Floats, rough: bool = False) -> Floats:
+    def combine_features(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
         products = (weights.reshape(-1, self.n_features) @ self.columns).reshape(
             *weights.shape[:-1], -1
         )
-        return _rounded(products - (weights @ self.center)[..., None], rough)
+        return np.ascontiguousarray(products - (weights @ self.center)[..., None], dtype)
 
     def combine_rows(self, weights: Floats) -> Floats:
         return weights @ self.columns.T - np.outer(weights.sum(axis=1), self.center)
@@ -153,10 +141,6 @@ class SparseRows(Rows):
         return self.columns.nnz + self.n_features
 
 
-def _rounded(values: Floats, rough: bool) -> Floats:
-    return values.astype(np.float32, order="C") if rough else values
-
-
 def scale_rows(X: Matrix, scaling: Scaling, order: Integers) -> Rows:
     """Copy the rows X[order], scaled."""
     center, factor = scaling
@@ -167,9 +151,13 @@ def scale_rows(X: Matrix, scaling: Scaling, order: Integers) -> Rows:
         with np.errstate(over="ignore"):
             matrix.data = np.clip(matrix.data * factor[matrix.indices], -_FARTHEST, _FARTHEST)
             return SparseRows(matrix, center * factor)
-    columns, down = np.empty((X.shape[1], len(order))), max(_CELLS_IN_CACHE // X.shape[1], 64)
-    across = _CELLS_IN_CACHE // max(min(down, len(order)), 1)
-    for top, left in product(range(0, len(order), down), range(0, X.shape[1], across)):
-        cells = np.ascontiguousarray(X[order[top : top + down], left : left + across], np.float64)
+    n_features = X.shape[1]
+    columns = np.empty((n_features, len(order)))
+    # The transposing copy goes tile by tile, so that it stays in cache.
+    height = max(_CELLS_IN_CACHE // n_features, 64)
+    width = _CELLS_IN_CACHE // max(min(height, len(order)), 1)
+    for top, left in product(range(0, len(order), height), range(0, n_features, width)):
+        tile = X[order[top : top + height], left : left + width]
+        cells = np.ascontiguousarray(tile, np.float64)
         scale_into(columns, top, left, cells, center, factor, _FARTHEST)
     return DenseRows(columns)

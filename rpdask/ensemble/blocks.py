@@ -1,6 +1,6 @@
 """Fitted blocks, as plain arrays, and their votes on new rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rpdask._typing import Floats, Integers, Matrix, Votes
-from rpdask.data.rows import Scaling, scale_rows
+from rpdask.data.rows import Rows, scale_rows
+from rpdask.data.scaling import Scaling
 from rpdask.ensemble.learners.base import Learner, Rules
+from rpdask.ensemble.projections import Projections
 from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
+from rpdask.messages import counted
 
 _CELLS_PER_PRODUCT = 2**18
 _MIN_COMPONENTS_PER_PRODUCT = 64
 _SECONDS_PER_PRODUCT = 0.2
-_BY_BLOCK = ("projections", "votes", "errors", "winners")
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +27,7 @@ class Blocks:
 
     scaling: Scaling
     learner: Learner
-    projections: Floats  # (n_blocks, n_components, n_features), or feature indices without the last
+    projections: Projections
     rules: Rules
     votes: Votes  # (n_blocks, n_scored): those that the error estimate counted
     errors: Floats  # (n_blocks,): the share of those votes that is wrong
@@ -35,45 +37,59 @@ class Blocks:
         return len(self.errors)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} fitted {self.learner.name} block{'s' * (len(self) > 1)}>"
+        return f"<{counted(len(self), f'fitted {self.learner.name} block')}>"
 
     @property
     def seconds_per_row(self) -> float:
         """A guess at the time that all the blocks take to vote on a row."""
-        return 4e-11 * self.projections.size + len(self) * self.learner.seconds_to_vote(self.rules)
+        projecting = 4e-11 * self.projections.n_values
+        return projecting + len(self) * self.learner.seconds_to_vote(self.rules)
 
     def is_consistent(self) -> bool:
-        """Tell whether arrays from a file fit together, since the kernels check no index."""
-        arrays = (*(getattr(self, name) for name in _BY_BLOCK), *self.rules.values())
-        (n_features,), projections = self.scaling.center.shape, self.projections
-        if projections.dtype.kind == "i":
-            inside = (
-                projections.ndim == 2 and ((projections >= 0) & (projections < n_features)).all()
-            )
-        else:
-            inside = projections.shape[2:] == (n_features,)
-        return bool(
-            inside
-            and projections.size > 0
-            and all(len(array) == len(self) for array in arrays)
-            and self.learner.accepts(self.rules, projections.shape[1])
+        """Tell whether arrays from a file fit together."""
+        return (
+            self.projections.fits(len(self.scaling.center))
+            and all(len(array) == len(self) for array in self._arrays().values())
+            and self.learner.accepts(self.rules, self.projections.shape[1])
         )
 
     def vote(self, X: Matrix) -> Votes:
-        """Give (n_blocks, n_rows) votes on finite rows, as indices into the sorted classes."""
+        """Let each block vote on finite rows.
+
+        Returns an array of shape (n_blocks, n_rows), of indices into the sorted classes.
+        """
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-        rows = scale_rows(X, self.scaling, np.arange(X.shape[0]))
-        d = self.projections.shape[1]
-        components = _CELLS_PER_PRODUCT // (rows.n_rows + self.projections[0, 0].size)
-        in_cache = max(components, _MIN_COMPONENTS_PER_PRODUCT) // d
-        in_time = int(len(self) * _SECONDS_PER_PRODUCT / (self.seconds_per_row * rows.n_rows))
+        return self.vote_on_scaled(scale_rows(X, self.scaling, np.arange(X.shape[0])))
+
+    def vote_on_scaled(self, rows: Rows) -> Votes:
+        """Vote on rows to which `scaling` has been applied already."""
+        n_components = self.projections.shape[1]
+        values_per_component = self.projections.n_values // (len(self) * n_components)
+        components_in_cache = _CELLS_PER_PRODUCT // (rows.n_rows + values_per_component)
+        blocks_in_cache = max(components_in_cache, _MIN_COMPONENTS_PER_PRODUCT) // n_components
+        blocks_in_time = int(len(self) * _SECONDS_PER_PRODUCT / self.seconds_per_row / rows.n_rows)
         votes = np.empty((len(self), rows.n_rows), self.votes.dtype)
-        for group in split(len(self), min(in_cache, in_time)):
+        for group in split(len(self), min(blocks_in_cache, blocks_in_time)):
             stop_if_cancelled()
             some = slice(group.start, group.stop)
             rules = {name: values[some] for name, values in self.rules.items()}
-            votes[some] = self.learner.vote(rows.project(self.projections[None, some])[0], rules)
+            projected = self.projections[None, some].apply(rows)[0]
+            votes[some] = self.learner.vote(projected, rules)
         return votes
+
+    def _arrays(self) -> dict[tuple[str, str], NDArray[Any]]:
+        """List every array that has an entry for each block, by its owner and its name."""
+        owners = {
+            "projections": vars(self.projections),
+            "rules": self.rules,
+            "blocks": {"votes": self.votes, "errors": self.errors, "winners": self.winners},
+        }
+        return {
+            (owner, name): array
+            for owner, arrays in owners.items()
+            for name, array in arrays.items()
+            if array is not None
+        }
 
 
 def join(parts: list[Blocks]) -> Blocks:
@@ -81,18 +97,24 @@ def join(parts: list[Blocks]) -> Blocks:
     if len(parts) == 1:
         return parts.pop()
     stop = sum(map(len, parts))
-    arrays = {name: _room(stop, getattr(parts[0], name)) for name in _BY_BLOCK}
-    rules = {name: _room(stop, values) for name, values in parts[0].rules.items()}
-    whole = replace(parts[0], rules=rules, **arrays)  # type: ignore[arg-type]
+    joined = {
+        key: np.empty((stop, *array.shape[1:]), array.dtype)
+        for key, array in parts[0]._arrays().items()
+    }
     while parts:
         part = parts.pop()
-        some, stop = slice(stop - len(part), stop), stop - len(part)
-        for name in arrays:
-            arrays[name][some] = getattr(part, name)
-        for name in rules:
-            rules[name][some] = part.rules[name]
-    return whole
-
-
-def _room(n_blocks: int, like: NDArray[Any]) -> NDArray[Any]:
-    return np.empty((n_blocks, *like.shape[1:]), like.dtype)
+        start = stop - len(part)
+        for key, array in part._arrays().items():
+            joined[key][start:stop] = array
+        stop = start
+    return Blocks(
+        scaling=part.scaling,
+        learner=part.learner,
+        projections=Projections(
+            joined.get(("projections", "features")), joined.get(("projections", "weights"))
+        ),
+        rules={name: joined["rules", name] for name in part.rules},
+        votes=joined["blocks", "votes"],
+        errors=joined["blocks", "errors"],
+        winners=joined["blocks", "winners"],
+    )

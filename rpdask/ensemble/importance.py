@@ -4,40 +4,39 @@ import numpy as np
 
 from rpdask._typing import Floats
 from rpdask.ensemble.blocks import Blocks
-from rpdask.execution.blas import one_blas_thread
 
 
 def importances(blocks: Blocks, deviations: Floats) -> Floats:
-    """Give shares that add up to 1. `deviations` are those of the features before scaling.
+    """Share an importance of 1 among features that had these deviations before scaling."""
+    scores = np.where(deviations > 0, _scores(blocks, deviations), 0.0)
+    return as_shares(scores)
 
-    For axis projections this is how often a feature wins. For linear rules it is the
-    squared weight in the blocks' mean direction. Otherwise it is the excess of the winners'
-    squared weights over an even share, which is what a feature that does not matter gets.
-    """
-    projections, rules, n_features = blocks.projections, blocks.rules, len(deviations)
-    axis = projections.dtype.kind == "i"
-    if "slopes" in rules and not axis:
-        slopes = rules["slopes"] - rules["slopes"].mean(axis=1, keepdims=True)
-        sizes = np.linalg.norm(slopes, axis=(1, 2), keepdims=True)
-        directions = feature_weights(
-            projections, slopes / np.where(sizes > 0, sizes, 1), n_features
+
+def as_shares(scores: Floats) -> Floats:
+    """Scale scores to add up to 1. If all are zero, the shares are equal."""
+    if not scores.any():
+        return np.full(len(scores), 1 / len(scores))
+    return scores / scores.sum()
+
+
+def _scores(blocks: Blocks, deviations: Floats) -> Floats:
+    projections = blocks.projections
+    n_features = len(deviations)
+    slopes = blocks.learner.slopes(blocks.rules)
+    if slopes is not None and projections.weights is not None:
+        # A feature's squared weight in the mean direction of the linear rules.
+        slopes = slopes - slopes.mean(axis=1, keepdims=True)
+        lengths = np.linalg.norm(slopes, axis=(1, 2), keepdims=True)
+        weights = projections.feature_weights(
+            slopes / np.where(lengths > 0, lengths, 1), n_features
         )
-        scores = np.square(directions * (deviations * blocks.scaling.factor)).sum(axis=0)
-    elif axis:
-        gains = rules["gains"].ravel() if "gains" in rules else None
-        scores = np.bincount(projections.ravel(), gains, n_features)
-    else:
-        squares = np.einsum("bdp,bdp->p", projections, projections, dtype=np.float64)
-        scores = np.maximum(squares - np.median(squares), 0)
-    scores = np.where(deviations > 0, scores, 0.0)
-    return scores / scores.sum() if scores.any() else np.full(n_features, 1 / n_features)
-
-
-@one_blas_thread()
-def feature_weights(projections: Floats, slopes: Floats, n_features: int) -> Floats:
-    """Add up linear rules (n_blocks, n_rules, n_components) as weights (n_rules, n_features)."""
-    flat = slopes.swapaxes(0, 1).reshape(slopes.shape[1], -1)
-    if projections.dtype.kind == "i":
-        return np.array([np.bincount(projections.ravel(), rule, n_features) for rule in flat])
-    weights = flat.astype(projections.dtype) @ projections.reshape(-1, n_features)
-    return weights.astype(np.float64)
+        return np.square(weights * (deviations * blocks.scaling.factor)).sum(axis=0)
+    if projections.features is not None:
+        # How often a feature wins, or what the learner says that it gained by it.
+        gains = blocks.learner.gains(blocks.rules) if projections.weights is None else None
+        amounts = None if gains is None else gains.ravel()
+        return np.bincount(projections.features.ravel(), amounts, n_features)
+    # The excess of a feature's squared weights over those of one that does not matter.
+    weights = projections.to_matrices(n_features)
+    squares = np.einsum("bdp,bdp->p", weights, weights, dtype=np.float64)
+    return np.maximum(squares - np.median(squares), 0)

@@ -26,9 +26,11 @@ def run_in_rounds(
     """Give each key's last round. `job(key, round)` gives a name, a search and its blocks."""
     last: dict[Key, Round] = {}
     for round_ in range(max(n_rounds.values())):
-        jobs, favoured = {}, {}
+        jobs = {}
+        favoured = {}
         for key in (key for key in n_rounds if n_rounds[key] > round_):
-            favoured[key] = last[key].blocks.projections if round_ else np.empty(0, np.int64)
+            won = last[key].blocks.projections.features if round_ else None
+            favoured[key] = np.empty(0, np.int64) if won is None else won
             name, search, n_blocks = job(key, round_)
             jobs[name] = search.favouring(favoured[key]), n_blocks
         for key, blocks in zip(favoured, run(jobs).values(), strict=True):

@@ -12,7 +12,8 @@ from scipy import special
 
 from rpdask._typing import Floats, Keys
 from rpdask.data.rows import DenseRows, Rows
-from rpdask.ensemble.projections import Projection, Space
+from rpdask.ensemble.projections import ProjectionKind, Projections
+from rpdask.ensemble.space import Space
 from rpdask.execution.blas import one_blas_thread
 from rpdask.kernels.draws import normals
 from rpdask.kernels.frames import orthonormalize
@@ -31,10 +32,11 @@ class RowSpace(Space):
     root: Floats  # K^(1/2), whichever of the rows `rows` keeps
     inverse_root: Floats  # K^(-1/2), zero on K's null space
 
-    def draw(self, keys: Keys) -> Floats:
-        d, n, p = self.n_components, self.original.n_rows, self.original.n_features
+    def draw(self, keys: Keys) -> Projections:
+        d = self.n_components
+        n, p = self.original.shape
         if self.kind == "gaussian":
-            return normals(keys, (d, n), p**-0.5)
+            return Projections(None, normals(keys, (d, n), p**-0.5))
         # Gram-Schmidt needs only the inner products of the other p - n coordinates. Those are
         # Wishart, so d coordinates that hold Bartlett's triangular factor can stand in.
         draws = normals(keys, (d, n + d), 1.0)
@@ -42,19 +44,20 @@ class RowSpace(Space):
         uniform = special.ndtr(draws[..., diagonal, n + diagonal].astype(np.float64))
         draws[..., n:] = np.tril(draws[..., n:])
         draws[..., diagonal, n + diagonal] = np.sqrt(special.chdtri(p - n - diagonal, uniform))
-        return orthonormalize(draws)
+        return Projections(None, orthonormalize(draws))
 
-    def lift(self, winners: Floats, keys: Keys) -> Floats:
-        lifted = np.empty((*winners.shape[:2], self.original.n_features), np.float32)
+    def lift(self, winners: Projections, keys: Keys) -> Projections:
+        lifted = np.empty((*winners.shape, self.original.n_features), np.float32)
         step = max(_CELLS_LIFTED_AT_ONCE // lifted[0].size, 64 // winners.shape[1], 1)
         for start in range(0, len(keys), step):
             some = slice(start, start + step)
             lifted[some] = self._complete(winners[some], keys[some])
-        return lifted
+        return Projections(None, lifted)
 
-    def _complete(self, winners: Floats, keys: Keys) -> Floats:
-        n, p = self.original.n_rows, self.original.n_features
-        inside = winners[..., :n]
+    def _complete(self, winners: Projections, keys: Keys) -> Floats:
+        """Draw each winner's part outside the rows' span."""
+        n, p = self.original.shape
+        inside = winners.to_matrices(self.rows.n_features)[..., :n]
         fresh = normals(keys, (winners.shape[1], p), p**-0.5)
         if self.kind == "gaussian":
             return self._replace_inside(fresh, inside)
@@ -76,15 +79,16 @@ class RowSpace(Space):
         """Try one projection, since K squares the spread between large and small features."""
         keys = np.zeros((1, 1), np.uint64)
         candidate = self.draw(keys)
-        expected = self.rows.project(candidate)
-        found = self.original.project(self._complete(candidate[0], keys[0] + 1)[None])
+        expected = candidate.apply(self.rows)
+        completed = Projections(None, self._complete(candidate[0], keys[0] + 1))
+        found = completed[None].apply(self.original)
         return bool(np.linalg.norm(found - expected) <= _TOLERANCE * np.linalg.norm(expected))
 
 
 @one_blas_thread()
-def cheapest_space(rows: Rows, kind: Projection, n_components: int) -> Space:
+def cheapest_space(rows: Rows, kind: ProjectionKind, n_components: int) -> Space:
     """Choose the row space where it saves work and loses nothing, and else the features."""
-    n, p = rows.n_rows, rows.n_features
+    n, p = rows.shape
     wide = p > 1.5 * n + n_components and n <= _MAX_ROWS and n * n <= 100 * rows.n_stored
     if wide and kind in ("gaussian", "haar"):
         space = row_space(rows, kind, n_components)
@@ -93,11 +97,12 @@ def cheapest_space(rows: Rows, kind: Projection, n_components: int) -> Space:
     return Space(rows, kind, n_components)
 
 
-def row_space(rows: Rows, kind: Projection, n_components: int) -> RowSpace:
+def row_space(rows: Rows, kind: ProjectionKind, n_components: int) -> RowSpace:
     """Factor the rows, of which there must be at least `n_components` fewer than features."""
     values, vectors = np.linalg.eigh(rows.gram())
     kept = values > _NULL * values[-1]
-    roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    roots = np.sqrt(values[kept])
+    vectors = vectors[:, kept]
     root = (vectors * roots) @ vectors.T  # Symmetric, so the eigenvectors' signs cannot matter.
     small = DenseRows(np.pad(root, ((0, n_components), (0, 0))) if kind == "haar" else root)
     return RowSpace(small, kind, n_components, rows, root, (vectors / roots) @ vectors.T)

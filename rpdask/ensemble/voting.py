@@ -3,18 +3,43 @@
 `losses[i, g]` is what it adds to the estimated risk to give row i the class g.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
 from rpdask._typing import Floats, Integers, Votes
 
 _MAX_SWEEPS = 10
+_MAX_CLASSES_IN_TURN = 12  # Up to here, one pass over the votes for each class is quickest.
 _EVIDENCE = 2.0  # Standard errors by which an offset must lower the risk, or it only fits noise.
+
+
+@dataclass(frozen=True)
+class Risk:
+    """What the user has said about the decision, as the risk that the offsets minimise."""
+
+    priors: Floats  # (n_classes,)
+    costs: Floats  # (n_classes, n_classes): by true class, then by predicted class
+    alpha: float | None = None  # If it is fixed, nothing is fitted.
+
+    def fit_offsets(self, counts: Integers, labels: Integers) -> Floats:
+        """Find the share to take off each class's votes. Of two classes, the second's is alpha."""
+        if self.alpha is not None:
+            return alpha_offsets(self.alpha)
+        losses = row_losses(labels, self.priors, self.costs)
+        if len(self.priors) == 2:
+            return alpha_offsets(fit_alpha(counts, losses))
+        return fit_offsets(counts, losses, self.priors)
 
 
 def count_votes(votes: Votes, n_classes: int) -> Integers:
     """Turn votes (n_blocks, n_rows) into counts (n_rows, n_classes)."""
-    counts = np.empty((votes.shape[1], n_classes), np.int64)
+    n_rows = votes.shape[1]
+    if n_classes > _MAX_CLASSES_IN_TURN:
+        cells = votes + n_classes * np.arange(n_rows)
+        return np.bincount(cells.ravel(), minlength=n_rows * n_classes).reshape(n_rows, n_classes)
+    counts = np.empty((n_rows, n_classes), np.int64)
     for g in range(1, n_classes):
         counts[:, g] = np.add.reduce(votes == g, axis=0, dtype=np.int32)
     counts[:, 0] = len(votes) - counts[:, 1:].sum(axis=1)
@@ -36,7 +61,7 @@ def fit_alpha(counts: Integers, losses: Floats) -> float:
 
 
 def alpha_offsets(alpha: float) -> Floats:
-    """Give the two offsets that put the boundary at alpha."""
+    """Compute the two offsets that put the boundary at alpha."""
     return np.array([1 - alpha, alpha])
 
 
@@ -46,28 +71,66 @@ def fit_offsets(counts: Integers, losses: Floats, priors: Floats) -> Floats:
     From plain plurality, each class in turn gets the scan that finds alpha, while the risk
     clearly falls.
     """
-    n_blocks, n_classes = int(counts[0].sum()), counts.shape[1]
+    n_blocks = int(counts[0].sum())
+    n_classes = counts.shape[1]
     # Fractions of a vote hand a tie to the likelier class.
     fractions = np.argsort(np.argsort(-priors, kind="stable")) / n_classes
-    steps, rows = np.zeros(n_classes, np.int64), np.arange(len(counts))
+    standings = _Standings(counts, fractions)
+    steps = standings.steps
+    losses_by_class = np.ascontiguousarray(losses.T)
     for _ in range(_MAX_SWEEPS):
         before = steps.copy()
         for g in np.argsort(fractions):
-            scores = counts - fractions - steps
-            scores[:, g] = -np.inf
-            rivals = scores.argmax(axis=1)
-            leads = np.ceil(counts[:, g] - fractions[g] - scores[rows, rivals]).astype(np.int64)
+            leads, rivals = standings.leads_of(g)
             levels = np.clip(leads + n_blocks, 0, 2 * n_blocks + 1)
-            changes = losses[:, g] - losses[rows, rivals]
+            changes = losses_by_class[g] - losses[np.arange(len(losses)), rivals]
             risks = _risks_of_cuts(levels, changes, 2 * n_blocks + 1)[:-1]
-            old, new = steps[g] + n_blocks, _central_minimiser(risks)
+            old = steps[g] + n_blocks
+            new = _central_minimiser(risks)
             moved = changes[(levels > min(old, new)) & (levels <= max(old, new))]
             if risks[old] - risks[new] > _EVIDENCE * np.linalg.norm(moved) + 1e-12:
-                steps[g] = new - n_blocks
+                standings.set_step(g, new - n_blocks)
         if (steps == before).all():
             break
     offsets = (steps + fractions) / n_blocks
     return offsets - offsets.mean() + 1 / n_classes
+
+
+class _Standings:
+    """Each row's two leading classes, so that a scan need not look at all the others."""
+
+    def __init__(self, counts: Integers, fractions: Floats) -> None:
+        self.steps = np.zeros(len(fractions), np.int64)  # Whole votes taken off each class.
+        self._counts = counts
+        self._counts_by_class = np.ascontiguousarray(counts.T, np.int32)
+        self._fractions = fractions
+        self._leaders = np.empty((2, len(counts)), np.int64)
+        self._scores = np.empty((2, len(counts)))
+        self._rank(np.arange(len(counts)))
+
+    def leads_of(self, g: int) -> tuple[Integers, Integers]:
+        """Find by how many votes class g leads its best rival in each row, and that rival."""
+        is_first = self._leaders[0] == g
+        rivals = np.where(is_first, self._leaders[1], self._leaders[0])
+        rival_scores = np.where(is_first, self._scores[1], self._scores[0])
+        leads = np.ceil(self._counts_by_class[g] - self._fractions[g] - rival_scores)
+        return leads.astype(np.int64), rivals
+
+    def set_step(self, g: int, step: int) -> None:
+        """Take `step` votes off class g, and rank again the rows where that can matter."""
+        self.steps[g] = step
+        scores = self._counts_by_class[g] - self._fractions[g] - step
+        self._rank(np.flatnonzero((self._leaders == g).any(axis=0) | (scores > self._scores[1])))
+
+    def _rank(self, rows: Integers) -> None:
+        scores = self._counts[rows] - self._fractions
+        scores -= self.steps
+        each = np.arange(len(rows))
+        for place in range(2):
+            leaders = scores.argmax(axis=1)
+            self._leaders[place, rows] = leaders
+            self._scores[place, rows] = scores[each, leaders]
+            scores[each, leaders] = -np.inf
 
 
 def margins(shares: Floats, offsets: Floats) -> Floats:
@@ -77,8 +140,8 @@ def margins(shares: Floats, offsets: Floats) -> Floats:
     return shares - offsets
 
 
-def usual_sharpness(n_classes: int) -> float:
-    """Give the log-odds for each unit between two margins that had the best Brier score."""
+def default_sharpness(n_classes: int) -> float:
+    """Return the factor from margins to log-odds that had the best Brier score on real data."""
     return 3.0 if n_classes == 2 else 7.0
 
 

@@ -12,14 +12,15 @@ from rpdask._validation import check_count
 from rpdask.automatic import blend
 from rpdask.automatic.members import MEMBERS, Member
 from rpdask.automatic.trials import NO_ROWS, Bench, Split, Trial
+from rpdask.data.folds import deal_folds, sample_rows
 from rpdask.data.ranking import learn_knots, to_ranks
-from rpdask.data.rows import Scaling
-from rpdask.ensemble.blocks import Blocks
-from rpdask.ensemble.folds import deal_folds, sample_rows
+from rpdask.data.scaling import Scaling, describe_columns
 from rpdask.ensemble.importance import importances
+from rpdask.ensemble.learners.nearest import order_by_content
+from rpdask.ensemble.voting import Risk
 from rpdask.estimators import inputs, settings
 from rpdask.estimators.base import all_or_nothing, public
-from rpdask.estimators.decision import Stakes, check_stakes
+from rpdask.estimators.decision import check_risk
 from rpdask.estimators.voter import Voter
 from rpdask.execution.batches import split
 from rpdask.execution.fingerprints import digest
@@ -91,35 +92,39 @@ class AutoRPEnsembleClassifier(Voter):
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Try the members, weigh them, and fit their blocks to all the rows."""
         n_blocks = check_count("n_blocks", self.n_blocks, settings.MAX_BLOCKS)
         members = self._members()
         X, y = inputs.in_memory(X, y)
         X = inputs.check_rows(self, X, reset=True)
         self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
-        stakes = check_stakes(self, self.classes_, labels)
+        risk = check_risk(self, self.classes_, labels)
+        groups = inputs.encode_groups(inputs.in_memory(groups)[0], len(labels))
         with open_runner(settings.check_run_options(self), lambda: digest(X, labels)) as runner:
-            return self._fit(X, labels, members, n_blocks, stakes, runner)
+            return self._fit(X, labels, groups, members, n_blocks, risk, runner)
 
     def _fit(
         self,
         X: Matrix,
         labels: Integers,
+        groups: Integers | None,
         members: list[Member],
         n_blocks: int,
-        stakes: Stakes,
+        risk: Risk,
         runner: Runner,
     ) -> Self:
         rng = np.random.RandomState(runner.seed % 2**32)
 
         self.knots_ = learn_knots(X)
         scaled, deviations = self._scale(X, {member.scaling for member in members})
-        bench = Bench(scaled, labels, settings.order_by_content(X, labels), runner.seed)
-        tried = sample_rows(labels, _MAX_TRIAL_ROWS, rng)
+        bench = Bench(scaled, labels, order_by_content(X, labels), runner.seed)
+        tried = sample_rows(labels, _MAX_TRIAL_ROWS, rng, groups)
         folds = [
             Split(f"fold {i + 1}", tried[train], tried[held_out])
-            for i, (train, held_out) in enumerate(deal_folds(labels[tried], rng))
+            for i, (train, held_out) in enumerate(
+                deal_folds(labels[tried], rng, None if groups is None else groups[tried])
+            )
         ]
         members = self._feasible(members, bench, folds, X.shape[1])
         effort = n_blocks / _USUAL_BLOCKS * min(_ROWS_AT_FULL_EFFORT / len(tried), 1) ** 0.5
@@ -127,8 +132,8 @@ class AutoRPEnsembleClassifier(Voter):
 
         truth = labels[np.concatenate([fold.held_out for fold in folds])]
         shares = np.array([trial.shares for trial in trials])
-        counts = blend.allot(blend.weigh_members(shares, truth, stakes.priors), n_blocks)
-        self._calibrate(np.tensordot(counts / n_blocks, shares, 1), truth, stakes)
+        counts = blend.allot(blend.weigh_members(shares, truth, risk.priors), n_blocks)
+        self._calibrate(np.tensordot(counts / n_blocks, shares, 1), truth, risk)
         chosen = dict(zip(members, zip(trials, counts.tolist(), strict=True), strict=True))
         self._fit_blocks(chosen, bench, labels, rng, runner)
         self.feature_importances_ = sum(
@@ -173,7 +178,7 @@ class AutoRPEnsembleClassifier(Voter):
         scaled, deviations = dict[str, tuple[Matrix, Scaling]](), dict[str, Floats]()
         for alike in filter(None, (names - {"rank"}, names & {"rank"})):
             view = self._view(X, min(alike))
-            columns = inputs.describe_columns(view)
+            columns = describe_columns(view)
             scaled |= {name: (view, columns.scaling(name == "standard")) for name in alike}
             deviations |= dict.fromkeys(alike, columns.deviations)
         return scaled, deviations
@@ -193,18 +198,18 @@ class AutoRPEnsembleClassifier(Voter):
             )
         return [member for member in possible if member.suits(p, len(self.classes_))] or possible
 
-    def _calibrate(self, blended: Floats, truth: Integers, stakes: Stakes) -> None:
-        self.sharpness_, self.offsets_ = blend.calibrate(blended, truth, stakes.priors)
+    def _calibrate(self, blended: Floats, truth: Integers, risk: Risk) -> None:
+        self.sharpness_, self.offsets_ = blend.calibrate(blended, truth, risk.priors)
         if self.costs is None:
             return
-        regrets = stakes.costs - stakes.costs.diagonal()[:, None]
+        regrets = risk.costs - risk.costs.diagonal()[:, None]
         worst = regrets.max(axis=1)
         if (regrets == worst[:, None] * (1 - np.eye(len(worst)))).all() and worst.all():
             # With one cost for each true class, Bayes's rule shifts the log-odds by its logarithm.
             self.offsets_ -= (np.log(worst) - np.log(worst).mean()) / self.sharpness_
         else:
             counts = np.array([blend.allot(row, _USUAL_BLOCKS) for row in blended])
-            self.offsets_ = stakes.fit_offsets(counts, truth)
+            self.offsets_ = risk.fit_offsets(counts, truth)
 
     def _fit_blocks(
         self,
@@ -242,8 +247,13 @@ class AutoRPEnsembleClassifier(Voter):
         ranked = self.knots_.shape[:-1] == (self.n_features_in_,) and self.knots_.shape[-1] > 1
         return len(self.views_) == len(self.blocks_) and (ranked or "rank" not in self.views_)
 
-    def _all_blocks(self) -> list[Blocks]:
-        return self.blocks_
+    @property
+    def _n_voters(self) -> int:
+        return sum(map(len, self.blocks_))
+
+    @property
+    def _seconds_per_row(self) -> float:
+        return sum(blocks.seconds_per_row for blocks in self.blocks_)
 
     def _vote(self, X: Matrix) -> Votes:
         views = {name: self._view(X, name) for name in set(self.views_)}

@@ -1,26 +1,60 @@
 """The random-projection ensemble classifier."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 from dask.delayed import Delayed
-from numpy.typing import ArrayLike
-from sklearn.base import clone
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
 
-from rpdask._typing import Floats, Matrix, Votes
+from rpdask._files import PathLike
+from rpdask._typing import Floats, Matrix, RandomStateLike, Votes
 from rpdask.data.seeds import draw_seed
+from rpdask.data.sources import stack_rows
 from rpdask.ensemble import voting
-from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.importance import importances
-from rpdask.ensemble.projections import Projection
+from rpdask.ensemble.learners import Learner, TrainingShape
+from rpdask.ensemble.learners.external import External, by_class_index
+from rpdask.ensemble.learners.nearest import order_by_content
+from rpdask.ensemble.projections import ProjectionKind
 from rpdask.ensemble.search import fit_blocks
+from rpdask.estimators import inputs
 from rpdask.estimators.base import all_or_nothing, public
-from rpdask.estimators.planning import plan_fit
-from rpdask.estimators.settings import check_run_options
+from rpdask.estimators.decision import check_risk
+from rpdask.estimators.settings import (
+    check_components,
+    check_ensemble,
+    check_error_estimate,
+    check_run_options,
+    learner_class,
+)
 from rpdask.estimators.voter import Voter
 from rpdask.execution.batches import split
 from rpdask.execution.executors import delayed_batches
 from rpdask.execution.fingerprints import digest
+from rpdask.fitting.planning import EnsembleSettings, LabelledRows, plan_search
 from rpdask.fitting.runner import open_runner
+
+
+class _Problem(NamedTuple):
+    """A fit's arguments and data, once they have been checked."""
+
+    settings: EnsembleSettings
+    risk: voting.Risk
+    classes: NDArray[Any]
+    train: LabelledRows
+    validation: LabelledRows | None
+
+    @property
+    def scored(self) -> LabelledRows:
+        """The rows whose votes choose the projections and alpha."""
+        return self.validation or self.train
+
+    def digest(self) -> str:
+        X = self.train.X
+        if self.validation is not None:
+            X = stack_rows([X, self.validation.X])
+        return digest(X, self.train.labels, self.scored.labels)
 
 
 @public
@@ -40,12 +74,14 @@ class RPEnsembleClassifier(Voter):
         The number of voters, B1.
     block_size : int, default=50
         The projections that each block tries, B2.
-    projection : {"gaussian", "haar", "axis"} or callable, default="gaussian"
+    projection : {"gaussian", "haar", "axis", "sparse"} or callable, default="gaussian"
+        "axis" picks d features, and "sparse" is a Gaussian projection of a few random features.
         A callable gets `(n_features, n_components, rng)`, with a NumPy generator, and returns a
         matrix of shape (n_features, n_components).
     n_rounds : int, default=1
-        With "axis", how often the blocks are drawn. Each round favours the features that won the
-        one before, and the last is kept. Two or three suit data in which few features matter.
+        With "axis" or "sparse", how often the blocks are drawn. Each round favours the features
+        that won the one before, and the last is kept. Two or three rounds suit data in which few
+        features matter.
     error_estimate : {"auto", "training", "loo", "split", "cv"}, default="auto"
         How projections are compared. "auto" is "split" if `fit` gets validation rows, and else
         "training" for LDA and logistic, "loo" for QDA and kNN, and "cv" (five folds) for any other.
@@ -76,24 +112,37 @@ class RPEnsembleClassifier(Voter):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The classes, in sorted order.
     alpha_ : float or None
         The threshold in use, or None with more than two classes.
     offsets_ : ndarray of shape (n_classes,)
         What is taken off each class's share of votes before the largest wins.
-    train_votes_ : ndarray of shape (n_rows, n_blocks)
+    train_votes_ : ndarray of shape (n_samples, n_blocks)
         Votes on the rows that set alpha, as indices into `classes_`, in the caller's row order.
     block_errors_ : ndarray of shape (n_blocks,)
         Each winner's estimated error. The winners were chosen for it, so neither this nor
         `train_votes_` estimates the error on new rows.
     feature_importances_ : ndarray of shape (n_features,)
-        Shares that add up to 1.
+        How much each feature matters, as shares that add up to 1.
     n_components_ : int
+        The projected dimension that was used.
     error_estimate_ : str
+        The error estimate that was used.
     blocks_ : Blocks
         The fitted projections and base classifiers.
     n_features_in_ : int
+        The number of features in the training rows.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Defined only when X has column names.
+        Their names. Defined only when X has column names.
+
+    See Also
+    --------
+    AutoRPEnsembleClassifier : Chooses and blends its own kinds of block.
+
+    References
+    ----------
+    .. [1] T. I. Cannings and R. J. Samworth (2017), "Random-projection ensemble classification",
+       Journal of the Royal Statistical Society B 79, 959-1035.
 
     Examples
     --------
@@ -107,12 +156,12 @@ class RPEnsembleClassifier(Voter):
 
     def __init__(
         self,
-        base: Any = "lda",
+        base: str | BaseEstimator = "lda",
         *,
         n_components: int | None = None,
         n_blocks: int = 500,
         block_size: int = 50,
-        projection: Projection = "gaussian",
+        projection: ProjectionKind = "gaussian",
         n_rounds: int = 1,
         error_estimate: str = "auto",
         n_neighbors: ArrayLike = (3, 5, 7, 9, 11),
@@ -123,8 +172,8 @@ class RPEnsembleClassifier(Voter):
         blocks_per_task: int | str = "auto",
         n_jobs: int | None = None,
         progress: bool | None = None,
-        checkpoint: Any = None,
-        random_state: Any = None,
+        checkpoint: PathLike | None = None,
+        random_state: RandomStateLike = None,
     ) -> None:
         self.base = base
         self.n_components = n_components
@@ -150,53 +199,129 @@ class RPEnsembleClassifier(Voter):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
-        X_val, y_val : optional
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        X_val : {array-like, sparse matrix} of shape (n_validation, n_features), default=None
             Validation rows, which choose the projections and alpha under "split".
+        y_val : array-like of shape (n_validation,), default=None
+            Their classes.
+
+        Returns
+        -------
+        self : RPEnsembleClassifier
+            The fitted estimator.
         """
-        plan = plan_fit(self, X, y, X_val, y_val)
-        with open_runner(check_run_options(self), lambda: digest(*plan.data)) as runner:
+        problem = self._check_problem(X, y, X_val, y_val)
+        settings = problem.settings
+        plan = plan_search(settings, problem.train, problem.validation)
+        with open_runner(check_run_options(self), problem.digest) as runner:
             search = plan.seeded(runner.seed)
-            if runner.checkpoint is not None:
-                name = type(self).__name__
-                runner.checkpoint.migrate_version_1(name, self.get_params(), runner.seed, search)
-            fitted = runner.run_in_rounds({"all": search}, plan.n_blocks, plan.n_rounds)
+            runner.migrate_checkpoint(type(self).__name__, self.get_params(), search)
+            fitted = runner.run_in_rounds({"all": search}, settings.n_blocks, settings.n_rounds)
+
+        self.classes_ = problem.classes
         self.blocks_ = fitted["all"]
-        counts = voting.count_votes(self.blocks_.votes, len(plan.classes))
-        self.offsets_ = plan.stakes.fit_offsets(counts, plan.scored_labels)
-        self.sharpness_ = voting.usual_sharpness(len(plan.classes))
-        self.feature_importances_ = importances(self.blocks_, plan.deviations)
-        self.classes_ = plan.classes
-        self.n_components_ = search.space.n_components
-        self.error_estimate_ = plan.error_estimate
+        counts = voting.count_votes(self.blocks_.votes, len(self.classes_))
+        self.offsets_ = problem.risk.fit_offsets(counts, problem.scored.labels)
+        self.sharpness_ = voting.default_sharpness(len(self.classes_))
+        self.feature_importances_ = importances(self.blocks_, plan.statistics.deviations)
+        self.n_components_ = settings.n_components
+        self.error_estimate_ = settings.error_estimate
         return self
+
+    def _check_problem(self, X: Any, y: Any, X_val: Any, y_val: Any) -> _Problem:
+        if (X_val is None) != (y_val is None):
+            raise ValueError("Give both X_val and y_val, or neither.")
+        estimate = check_error_estimate(self.error_estimate, self.base, X_val is not None)
+        X, y, X_val, y_val = inputs.in_memory(X, y, X_val, y_val)
+        X = inputs.check_rows(self, X, reset=True)
+        classes, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
+        train = LabelledRows(X, labels)
+        risk = check_risk(self, classes, labels)
+        learner = self._make_learner(estimate, train, classes)
+        n_components = check_components(
+            self.n_components, X.shape[1], learner, estimate, np.bincount(labels), classes
+        )
+        settings = check_ensemble(self, learner, n_components, estimate, self.n_rounds)
+        validation = None
+        if X_val is not None:
+            X_val = inputs.check_rows(self, X_val, reset=False, name="X_val")
+            y_val = inputs.check_targets(y_val, X_val.shape[0], "y_val")
+            validation = LabelledRows(X_val, inputs.encode_validation_labels(y_val, classes))
+        return _Problem(settings, risk, classes, train, validation)
+
+    def _make_learner(self, estimate: str, train: LabelledRows, classes: NDArray[Any]) -> Learner:
+        kind = learner_class(self.base)
+        if kind is External:
+            return External(by_class_index(self.base, classes.tolist()), estimate)
+        n_rows, n_features = train.X.shape
+        if estimate == "loo":
+            n_rows -= 1
+        shape = TrainingShape(n_rows, n_features, order_by_content(*train))
+        return kind.for_data(shape, n_neighbors=self.n_neighbors)
 
     @property
     def train_votes_(self) -> Votes:
+        """The votes on the rows that set alpha, of shape (n_samples, n_blocks)."""
         return self.blocks_.votes.T
 
     @property
     def block_errors_(self) -> Floats:
+        """Each winner's estimated error, of shape (n_blocks,)."""
         return self.blocks_.errors
 
-    def _all_blocks(self) -> list[Blocks]:
-        return [self.blocks_]
+    @property
+    def _n_voters(self) -> int:
+        return len(self.blocks_)
+
+    @property
+    def _seconds_per_row(self) -> float:
+        return self.blocks_.seconds_per_row
 
     def _vote(self, X: Matrix) -> Votes:
         return self.blocks_.vote(X)
+
+    def _is_consistent(self) -> bool:
+        return len(self.blocks_.scaling.center) == self.n_features_in_
 
 
 def delayed_blocks(
     estimator: RPEnsembleClassifier, X: Any, y: Any, X_val: Any = None, y_val: Any = None
 ) -> list[Delayed]:
-    """Give one `dask.delayed` for each block that `estimator.fit` would fit.
+    """Build one `dask.delayed` for each block that `estimator.fit` would fit.
 
-    Each computes to a `Blocks` of length 1: `votes` are on the rows that set alpha, `errors` is
-    its estimated error, and `vote(X)` classifies new rows. The estimator is left unfitted.
+    Parameters
+    ----------
+    estimator : RPEnsembleClassifier
+        The settings, with `n_rounds=1`. It is left unfitted.
+    X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+        The training rows.
+    y : array-like of shape (n_samples,)
+        Their classes.
+    X_val : {array-like, sparse matrix} of shape (n_validation, n_features), default=None
+        Validation rows, for the error estimate "split".
+    y_val : array-like of shape (n_validation,), default=None
+        Their classes.
+
+    Returns
+    -------
+    list of Delayed
+        Each computes to one fitted block. Its `votes` are on the rows that set alpha, `errors`
+        holds its estimated error, and `vote(X)` classifies new rows.
+
+    Examples
+    --------
+    >>> import rpdask
+    >>> X, y = rpdask.datasets.make_paper_model(2, 100, random_state=0)
+    >>> tasks = rpdask.delayed_blocks(rpdask.RPEnsembleClassifier(n_blocks=3), X, y)
+    >>> tasks[0].compute().votes.shape
+    (1, 100)
     """
-    plan = plan_fit(clone(estimator), X, y, X_val, y_val)
-    if plan.n_rounds > 1:
+    problem = clone(estimator)._check_problem(X, y, X_val, y_val)
+    if problem.settings.n_rounds > 1:
         raise ValueError("With n_rounds above 1, blocks depend on each other. Use fit.")
+    plan = plan_search(problem.settings, problem.train, problem.validation)
     search = plan.seeded(draw_seed(estimator.random_state))
-    return delayed_batches(fit_blocks, search, split(plan.n_blocks, 1))
+    return delayed_batches(fit_blocks, search, split(problem.settings.n_blocks, 1))

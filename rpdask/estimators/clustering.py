@@ -8,11 +8,11 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from rpdask._typing import Floats, Integers, Votes
-from rpdask._validation import check_choice, check_count, check_flag
+from rpdask._validation import check_choice, check_count
 from rpdask.ensemble import voting
 from rpdask.ensemble.consensus import align
 from rpdask.ensemble.learners.mixture import Clusters
-from rpdask.ensemble.projections import Projection
+from rpdask.ensemble.projections import ProjectionKind
 from rpdask.estimators import inputs, settings
 from rpdask.estimators.base import (
     Estimator,
@@ -23,8 +23,8 @@ from rpdask.estimators.base import (
     public,
 )
 from rpdask.estimators.mixture import MAX_COMPONENTS
-from rpdask.estimators.planning import plan_unlabelled
 from rpdask.execution.fingerprints import digest
+from rpdask.fitting.planning import LabelledRows, plan_search
 from rpdask.fitting.runner import open_runner
 from rpdask.mixtures.em import COVARIANCES
 
@@ -62,7 +62,7 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, Estimator):
         n_blocks: int = 100,
         block_size: int = 10,
         covariance: str = "tied",
-        projection: Projection = "haar",
+        projection: ProjectionKind = "haar",
         standardize: bool = False,
         blocks_per_task: int | str = "auto",
         n_jobs: int | None = None,
@@ -90,16 +90,21 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, Estimator):
         check_choice("covariance", self.covariance, COVARIANCES)
         X = inputs.check_rows(self, inputs.in_memory(X)[0], reset=True)
         learner = Clusters(k, self.covariance)
-        most, _ = learner.most_components(np.array([X.shape[0]]), leave_out=False)
+        most, _ = learner.max_components(np.array([X.shape[0]]), leave_out=False)
         if most < 1:
             raise ValueError(f"n_samples={X.shape[0]} is too few for {k} clusters.")
         usual = max(min(int(np.ceil(10 * np.log(k))), int(most) // 2), 1)
-        standardize = check_flag("standardize", self.standardize)
+        sizes = np.array([X.shape[0]])
+        d = settings.check_components(
+            self.n_components, X.shape[1], learner, "training", sizes, default=usual
+        )
+        checked = settings.check_ensemble(self, learner, d, "training")
+        plan = plan_search(checked, LabelledRows(X, np.zeros(X.shape[0], np.int64)))
         with (
             open_runner(settings.check_run_options(self), lambda: digest(X)) as runner,
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
-            search, _ = plan_unlabelled(self, X, learner, usual, standardize, runner.seed)
+            search = plan.seeded(runner.seed)
             self.blocks_ = runner.run({"all": (search, int(self.n_blocks))})["all"]
         self.numbering_ = align(self.blocks_.votes, self.blocks_.errors, k)
         self.labels_ = self._shares(self.blocks_.votes).argmax(axis=1)

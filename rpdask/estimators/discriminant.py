@@ -13,8 +13,9 @@ from sklearn.base import (
 
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask._validation import check_choice, check_count
+from rpdask.data.folds import sort_by_class
 from rpdask.data.rows import scale_rows
-from rpdask.ensemble.folds import sort_by_class
+from rpdask.data.scaling import describe_columns
 from rpdask.estimators import inputs
 from rpdask.estimators.base import (
     Estimator,
@@ -88,7 +89,7 @@ class DiscriminantAnalysis(
         self._check_shape(X, sizes)
         self.priors_ = check_priors(self.priors, self.classes_, labels)
         self.costs_ = check_costs(self.costs, self.classes_)
-        self.scaling_ = inputs.describe_columns(X).scaling(standardize=True)
+        self.scaling_ = describe_columns(X).scaling(standardize=True)
         order, bounds = sort_by_class(labels)
         columns, layout = self._columns(X, order), ClassBounds(bounds, bounds, True)
 
@@ -181,7 +182,7 @@ class DiscriminantAnalysis(
 
     def _columns(self, X: Matrix, order: Integers) -> Floats:
         rows = scale_rows(X, self.scaling_, order)
-        return np.ascontiguousarray(rows.gather(np.arange(rows.n_features), rough=False))
+        return np.ascontiguousarray(rows.gather(np.arange(rows.n_features)))
 
     def _posteriors(self, scores: Floats) -> Floats:
         with np.errstate(divide="ignore"):

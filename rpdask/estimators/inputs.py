@@ -1,28 +1,43 @@
-"""Check the rows and labels that users bring, and learn their scaling."""
+"""Check the rows and labels that users bring."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from rpdask._typing import Floats, Integers, Matrix
-from rpdask.data.rows import Scaling
+from rpdask.data.scaling import MAX_MAGNITUDE
+from rpdask.execution.memory import check_memory
+from rpdask.messages import OptionError
 
 MAX_CLASSES = 1000
-_LARGEST = 1e150  # Variances of larger values overflow.
-_DOMINANCE = 1e4
-_SMALLEST = 1e-250
 
 
 def in_memory(*data: Any) -> tuple[Any, ...]:
-    """Compute those of the arguments that are Dask collections."""
-    return dask.compute(*data, traverse=False) if any(map(dask.is_dask_collection, data)) else data
+    """Compute those of the arguments that are Dask collections, if they fit in memory."""
+    lazy = [part for part in data if dask.is_dask_collection(part)]
+    if not lazy:
+        return data
+    # Putting the chunks together holds them twice.
+    n_bytes = 2 * sum(map(_known_bytes, lazy))
+    check_memory(n_bytes, "Gathering the Dask input", "Use fewer rows, or a larger machine.")
+    return dask.compute(*data, traverse=False)
+
+
+def _known_bytes(collection: Any) -> float:
+    """Find the size of a Dask array with dense chunks of known lengths, and otherwise zero."""
+    from dask.array.utils import meta_from_array
+
+    if not hasattr(collection, "map_blocks") or not isinstance(
+        meta_from_array(collection), np.ndarray
+    ):
+        return 0
+    return float(np.nan_to_num(collection.nbytes))
 
 
 def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
@@ -75,8 +90,8 @@ def check_targets(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
 def check_amounts(y: Any, n_rows: int) -> Floats:
     """Give one finite number for each row."""
     amounts = check_targets(y, n_rows).astype(np.float64)
-    if not (np.abs(amounts) <= _LARGEST).all():
-        raise ValueError(f"y holds infinity, or a value above the limit of {_LARGEST:g}.")
+    if not (np.abs(amounts) <= MAX_MAGNITUDE).all():
+        raise ValueError(f"y holds infinity, or a value above the limit of {MAX_MAGNITUDE:g}.")
     return amounts
 
 
@@ -105,58 +120,11 @@ def encode_validation_labels(y_val: NDArray[Any], classes: NDArray[Any]) -> Inte
     return np.array([index[label] for label in y_val.tolist()])
 
 
-class Columns(NamedTuple):
-    """What the training rows tell about each feature."""
-
-    means: Floats
-    deviations: Floats
-    low: Floats
-    high: Floats
-
-    def scaling(
-        self,
-        standardize: bool,
-        center: bool = True,
-        rescale: bool = True,
-        within: int | None = None,
-    ) -> Scaling:
-        """Give a scaling. To `rescale` is to bring all values below 1, by one power of two.
-
-        A covariance of d components cannot resolve a feature that dwarfs the d-th largest, so
-        `within=d` shrinks any such. It still dominates, and an affine learner cannot tell.
-        """
-        means, factor = self.means * center, np.ones_like(self.means)
-        if standardize:
-            # A constant has no unit, so a new value in its column must count for nothing.
-            factor /= np.where(self.deviations > _SMALLEST, self.deviations, np.inf)
-        elif within is not None and (varying := self.deviations[self.deviations > 0]).size:
-            most = _DOMINANCE * np.sort(varying)[-within:][0]
-            factor /= np.maximum(self.deviations / most, 1)
-        if rescale:
-            reach = (np.maximum(self.high - means, means - self.low) * factor).max()
-            factor = np.ldexp(factor, -max(np.frexp(reach)[1], -900))
-        return Scaling(means, factor)
-
-
-def describe_columns(X: Matrix) -> Columns:
-    """Find each feature's mean, deviation and range."""
-    low, high = (
-        np.asarray(extreme.toarray() if sparse.issparse(X) else extreme, np.float64).ravel()
-        for extreme in (X.min(axis=0), X.max(axis=0))
-    )
-    if (largest := np.maximum(high, -low)).max() > _LARGEST:
-        raise ValueError(
-            f"Column {largest.argmax()} of X holds a value of size {largest.max():.3g}, and the "
-            f"limit is {_LARGEST:g}. Is it a code for a missing cell?"
-        )
-    # Clipping makes a constant column exactly zero.
-    means = np.clip(X.sum(axis=0, dtype=np.float64) / X.shape[0], low, high)
-    ranges = np.maximum(high - low, _SMALLEST)  # In this unit, no square underflows.
-    # What varies only by rounding is constant, and standardizing must not blow it up.
-    varies = high - low > 1e-14 * largest
-    if sparse.issparse(X):
-        variances = mean_variance_axis(sparse.csr_array(X * (varies / ranges)), axis=0)[1]
-    else:
-        chunks = ((rows - means) / ranges for rows in np.array_split(X, X.size // 2**18 + 1))
-        variances = sum(np.einsum("ij,ij->j", chunk, chunk) for chunk in chunks) / len(X)
-    return Columns(means, np.sqrt(variances) * ranges * varies, low, high)
+def encode_groups(groups: ArrayLike | None, n_rows: int) -> Integers | None:
+    """Number the groups in the order in which they appear, so that their names cannot matter."""
+    if groups is None:
+        return None
+    indices, _ = pd.factorize(check_targets(groups, n_rows, "groups"))
+    if indices.max() == 0:
+        raise OptionError("All rows are in one group, so none can be held out. Check {groups}.")
+    return indices

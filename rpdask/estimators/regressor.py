@@ -6,14 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from rpdask._typing import Floats
-from rpdask._validation import check_amount, check_flag
-from rpdask.ensemble.folds import N_FOLDS, deal_folds, restrict
-from rpdask.ensemble.importance import feature_weights
+from rpdask._files import PathLike
+from rpdask._typing import Floats, Matrix, RandomStateLike
+from rpdask._validation import check_amount
 from rpdask.ensemble.learners.regression import LeastSquares
-from rpdask.ensemble.projections import Projection
-from rpdask.ensemble.search import Search
-from rpdask.estimators import inputs, settings
+from rpdask.ensemble.projections import ProjectionKind
+from rpdask.estimators import inputs
 from rpdask.estimators.base import (
     Estimator,
     TakesSparse,
@@ -22,9 +20,16 @@ from rpdask.estimators.base import (
     lazy_on_dask,
     public,
 )
-from rpdask.estimators.planning import plan_unlabelled
+from rpdask.estimators.settings import (
+    DEFAULT_COMPONENTS,
+    check_components,
+    check_ensemble,
+    check_run_options,
+)
 from rpdask.execution.fingerprints import digest
-from rpdask.fitting.runner import Runner, open_runner
+from rpdask.fitting.planning import LabelledRows, plan_search
+from rpdask.fitting.regression import TargetScale, average_blocks, estimate_stretch, needs_a_stretch
+from rpdask.fitting.runner import open_runner
 
 
 @public
@@ -38,20 +43,60 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, Estimator):
 
     Parameters
     ----------
+    n_components : int, default=None
+        The projected dimension, d. None is 5, or less where the data allow no more.
+    n_blocks : int, default=500
+        The number of fits that are averaged, B1.
+    block_size : int, default=50
+        The projections that each block tries, B2.
+    projection : {"gaussian", "haar", "axis", "sparse"} or callable, default="gaussian"
+        "axis" picks d features, and "sparse" is a Gaussian projection of a few random features.
+        A callable gets `(n_features, n_components, rng)`, with a NumPy generator, and returns a
+        matrix of shape (n_features, n_components).
+    n_rounds : int, default=1
+        With "axis" or "sparse", how often the blocks are drawn. Each round favours the features
+        that won the one before, and the last is kept.
     stretch : "auto" or float, default="auto"
         The factor. 1 leaves the plain average, and nearly halves the time.
-    n_components, n_blocks, block_size, projection, n_rounds, standardize, blocks_per_task, n_jobs,\
- progress, checkpoint, random_state
-        As in `RPEnsembleClassifier`.
+    standardize : bool, default=False
+        Whether to give each feature unit variance first.
+    blocks_per_task : "auto" or int, default="auto"
+        The most blocks in a Dask task. It never changes the result.
+    n_jobs : int, default=None
+        The number of threads, or -1 for all. None fits on the active Dask client if there is
+        one, and else on a thread for each allowed core.
+    progress : bool, default=None
+        Whether a long fit shows progress. None does in a terminal, a notebook or a SLURM job.
+    checkpoint : path, default=None
+        A file that records finished blocks, from which an interrupted fit resumes.
+    random_state : int or RandomState, default=None
+        An integer gives the same result on any executor.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
+        The weight of each feature.
     intercept_ : float
+        The prediction for a row of zeros.
     stretch_ : float
+        The factor that was used.
     block_errors_ : ndarray of shape (n_blocks,)
         Each winner's mean squared leave-one-out residual, which its selection makes optimistic.
     n_components_ : int
+        The projected dimension that was used.
+    n_features_in_ : int
+        The number of features in the training rows.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only when X has column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from rpdask import RPEnsembleRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = RPEnsembleRegressor(random_state=0).fit(X[:300], y[:300])
+    >>> model.score(X[300:], y[300:]) > 0.4
+    True
     """
 
     def __init__(
@@ -60,15 +105,15 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, Estimator):
         n_components: int | None = None,
         n_blocks: int = 500,
         block_size: int = 50,
-        projection: Projection = "gaussian",
+        projection: ProjectionKind = "gaussian",
         n_rounds: int = 1,
         stretch: float | str = "auto",
         standardize: bool = False,
         blocks_per_task: int | str = "auto",
         n_jobs: int | None = None,
         progress: bool | None = None,
-        checkpoint: Any = None,
-        random_state: Any = None,
+        checkpoint: PathLike | None = None,
+        random_state: RandomStateLike = None,
     ) -> None:
         self.n_components = n_components
         self.n_blocks = n_blocks
@@ -85,70 +130,66 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, Estimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the blocks, and then the stretch."""
-        n_blocks, n_rounds = settings.check_sizes(self)[0], settings.check_rounds(self)
-        fixed = None if self.stretch == "auto" else check_amount("stretch", self.stretch)
+        """Fit the blocks, and then the stretch.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The number to predict for each.
+
+        Returns
+        -------
+        self : RPEnsembleRegressor
+            The fitted estimator.
+        """
+        stretch = None if self.stretch == "auto" else check_amount("stretch", self.stretch)
         X, y = inputs.in_memory(X, y)
         X = inputs.check_rows(self, X, reset=True)
         y = inputs.check_amounts(y, X.shape[0])
-        with open_runner(settings.check_run_options(self), lambda: digest(X, y)) as runner:
-            return self._fit(X, y, n_blocks, n_rounds, fixed, runner)
+        n_rows, n_features = X.shape
+        if n_rows < 3:
+            raise ValueError(f"Leave-one-out needs at least 3 rows, and n_samples={n_rows}.")
+        scale = TargetScale.of(y)
+        learner = LeastSquares(scale.apply(y))
+        d = check_components(self.n_components, n_features, learner, "loo", np.array([n_rows]))
+        settings = check_ensemble(self, learner, d, "loo", self.n_rounds)
+        if (self.n_components or DEFAULT_COMPONENTS) >= n_features:
+            # With d = p the scaling cannot change the fit, only how well it is conditioned.
+            settings = replace(settings, standardize=True)
 
-    def _fit(
-        self, X: Any, y: Floats, n_blocks: int, n_rounds: int, fixed: float | None, runner: Runner
-    ) -> Self:
-        unit = max(np.ptp(y), np.finfo(float).tiny)  # So that no square overflows or underflows.
-        targets = (y - y.mean()) / unit
-        if len(y) < 3:
-            raise ValueError(f"Leave-one-out needs at least 3 rows, and n_samples={len(y)}.")
-        # With d = p the scaling cannot change the fit, only how well it is conditioned.
-        standardize = check_flag("standardize", self.standardize)
-        standardize |= (self.n_components or settings.DEFAULT_COMPONENTS) >= X.shape[1]
-        whole, varies = plan_unlabelled(
-            self, X, LeastSquares(targets), settings.DEFAULT_COMPONENTS, standardize, runner.seed
-        )
-        if runner.checkpoint is not None:
-            name = type(self).__name__
-            runner.checkpoint.migrate_version_1(name, self.get_params(), runner.seed, whole)
-        blocks = runner.run_in_rounds({"all": whole}, n_blocks, n_rounds)["all"]
+        plan = plan_search(settings, LabelledRows(X, np.zeros(n_rows, np.int64)))
+        with open_runner(check_run_options(self), lambda: digest(X, y)) as runner:
+            search = plan.seeded(runner.seed)
+            runner.migrate_checkpoint(type(self).__name__, self.get_params(), search)
+            fitted = runner.run_in_rounds({"all": search}, settings.n_blocks, settings.n_rounds)
+            if stretch is None and needs_a_stretch(n_rows, n_features, d):
+                stretch = estimate_stretch(search, learner.targets, settings, runner)
 
-        self.n_components_ = d = whole.space.n_components
-        unshrunk = d == X.shape[1] or len(y) - len(y) // N_FOLDS - 1 < d + 2
-        if fixed is None and not unshrunk:
-            fixed = _estimate_stretch(whole, targets, runner, max(n_blocks // N_FOLDS, 1), n_rounds)
-        self.stretch_ = 1.0 if fixed is None else fixed
-        (weights,) = feature_weights(
-            blocks.projections, blocks.rules["slopes"][:, None], X.shape[1]
-        )
-        # Without a constant's own weight, nothing new in that column can move a prediction.
-        self.coef_ = weights * varies * whole.scaling.factor * (self.stretch_ * unit / n_blocks)
-        self.intercept_ = float(y.mean() - whole.scaling.center @ self.coef_)
-        self.block_errors_ = blocks.errors * unit * unit
+        blocks = fitted["all"]
+        self.n_components_ = d
+        self.stretch_ = 1.0 if stretch is None else stretch
+        self.coef_, self.intercept_ = average_blocks(blocks, plan.statistics, scale, self.stretch_)
+        self.block_errors_ = blocks.errors * scale.unit * scale.unit
         return self
 
     @lazy_on_dask
     def predict(self, X: Any) -> Floats:
-        """Give X @ coef_ + intercept_."""
-        p = len(self.coef_)
-        return by_chunks(self, lambda rows: rows @ self.coef_ + self.intercept_, X, 1e-9 * p, 0)
+        """Predict a number for each row.
 
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows.
 
-def _estimate_stretch(
-    whole: Search, targets: Floats, runner: Runner, n_blocks: int, n_rounds: int
-) -> float:
-    """Regress held-out rows on the predictions of ensembles that never saw them."""
-    one_class = np.zeros(len(targets), np.int64)
-    folds, searches = deal_folds(one_class, np.random.RandomState(whole.seed % 2**32)), {}
-    for i, (train, held_out) in enumerate(folds):
-        space, layout = restrict(whole.space, one_class, train, held_out)
-        learner, seed = LeastSquares(targets[train]), whole.seed + 1000 * (i + 1)
-        searches[f"fold {i + 1}"] = replace(
-            whole, space=space, layout=layout, learner=learner, seed=seed, origin=(train,)
-        )
-    fitted = runner.run_in_rounds(searches, n_blocks, n_rounds).values()
-    products = squares = 0.0
-    for (train, held_out), blocks in zip(folds, fitted, strict=True):
-        predicted = blocks.votes.mean(axis=0) - targets[train].mean()
-        products += predicted @ (targets[held_out] - targets[train].mean())
-        squares += predicted @ predicted
-    return max(products / squares, 0.0) if squares > 0 else 1.0
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,)
+            `X @ coef_ + intercept_`.
+        """
+
+        def predict_chunk(rows: Matrix) -> Floats:
+            return rows @ self.coef_ + self.intercept_
+
+        return by_chunks(self, predict_chunk, X, 1e-9 * len(self.coef_), 0)

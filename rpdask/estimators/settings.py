@@ -1,32 +1,48 @@
-"""Turn the estimator's arguments into a learner, an error estimate and a dimension."""
+"""Check the arguments that the ensembles share, and resolve their defaults."""
 
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
-from rpdask._typing import Integers, Matrix
-from rpdask._validation import check_count, check_n_jobs
-from rpdask.ensemble.learners import BUILT_IN, Learner, Nearest
-from rpdask.ensemble.learners.external import External, by_class_index
-from rpdask.ensemble.projections import PROJECTIONS
+from rpdask._files import PathLike
+from rpdask._typing import Integers, RandomStateLike
+from rpdask._validation import check_count, check_flag, check_n_jobs
+from rpdask.ensemble.learners import BUILT_IN, Learner
+from rpdask.ensemble.learners.external import External
+from rpdask.ensemble.projections import PROJECTIONS, ProjectionKind
+from rpdask.fitting.planning import EnsembleSettings
 from rpdask.fitting.runner import RunOptions
+from rpdask.messages import Message, Option, OptionError, SmallClassError, counted
 
-MAX_BLOCKS = MAX_CANDIDATES = 1_000_000
+MAX_BLOCKS = 1_000_000
+MAX_CANDIDATES = 1_000_000
+MAX_ROUNDS = 100
 DEFAULT_COMPONENTS = 5
 
 
-def check_sizes(estimator: Any) -> tuple[int, int]:
-    """Give B1 and B2."""
-    return (
-        check_count("n_blocks", estimator.n_blocks, MAX_BLOCKS),
-        check_count("block_size", estimator.block_size, MAX_CANDIDATES),
-    )
+class RunsBlocks(Protocol):
+    """An estimator with the arguments that say how a fit runs."""
+
+    blocks_per_task: int | str
+    n_jobs: int | None
+    progress: bool | None
+    checkpoint: PathLike | None
+    random_state: RandomStateLike
 
 
-def check_run_options(estimator: Any) -> RunOptions:
-    """Read the arguments that say how a fit runs."""
+class PlainEnsemble(Protocol):
+    """An estimator whose blocks are all of one kind."""
+
+    n_components: int | None
+    n_blocks: int
+    block_size: int
+    projection: ProjectionKind
+    standardize: bool
+
+
+def check_run_options(estimator: RunsBlocks) -> RunOptions:
+    """Check the arguments that say how a fit runs."""
     blocks_per_task = None
     if estimator.blocks_per_task != "auto":
         blocks_per_task = check_count("blocks_per_task", estimator.blocks_per_task)
@@ -39,120 +55,136 @@ def check_run_options(estimator: Any) -> RunOptions:
     )
 
 
-def check_rounds(estimator: Any) -> int:
-    """Give the number of times that the blocks are drawn."""
-    n_rounds = check_count("n_rounds", estimator.n_rounds, 100)
-    if n_rounds > 1 and estimator.projection != "axis":
-        raise ValueError("n_rounds above 1 redraws features, so it needs projection='axis'.")
-    return n_rounds
-
-
-def learner_class(base: Any) -> type[Learner]:
-    """Look up the learner for a `base` argument."""
-    if isinstance(base, str) and base in BUILT_IN:
-        return BUILT_IN[base]
-    if isinstance(base, type) or not (hasattr(base, "__sklearn_tags__") and is_classifier(base)):
-        raise ValueError(
-            f"base must be one of {list(BUILT_IN)} or an instance of a scikit-learn classifier, "
-            f"not {base!r}."
+def check_ensemble(
+    estimator: PlainEnsemble,
+    learner: Learner,
+    n_components: int,
+    error_estimate: str,
+    n_rounds: int = 1,
+) -> EnsembleSettings:
+    """Check the arguments that every plain ensemble has."""
+    projection = _check_projection(estimator.projection, learner)
+    if check_count("n_rounds", n_rounds, MAX_ROUNDS) > 1 and projection not in ("axis", "sparse"):
+        raise OptionError(
+            "{n_rounds} above 1 redraws features, so it needs {axis} or {sparse}.",
+            axis=Option("projection", "axis"),
+            sparse=Option("projection", "sparse"),
         )
-    return External
+    return EnsembleSettings(
+        learner=learner,
+        projection=projection,
+        n_components=n_components,
+        n_blocks=check_count("n_blocks", estimator.n_blocks, MAX_BLOCKS),
+        block_size=check_count("block_size", estimator.block_size, MAX_CANDIDATES),
+        n_rounds=int(n_rounds),
+        error_estimate=error_estimate,
+        standardize=check_flag("standardize", estimator.standardize),
+    )
 
 
-def check_projection(projection: Any, learner: Learner) -> Any:
-    """Give the cheapest kind of projection that has the same effect on this learner."""
+def _check_projection(projection: ProjectionKind, learner: Learner) -> ProjectionKind:
+    """Choose the cheapest kind of projection that has the same effect on this learner."""
     if not (callable(projection) or (isinstance(projection, str) and projection in PROJECTIONS)):
-        raise ValueError(
-            f"projection must be one of {list(PROJECTIONS)} or a function "
-            f"(n_features, n_components, rng), not {projection!r}."
+        raise OptionError(
+            "{projection} must be one of {known} or a function (n_features, n_components, rng), "
+            "not {given!r}.",
+            known=list(PROJECTIONS),
+            given=projection,
         )
     return "gaussian" if projection == "haar" and learner.affine_invariant else projection
 
 
-def check_error_estimate(estimate: Any, base: Any, has_validation: bool) -> str:
+def learner_class(base: str | BaseEstimator) -> type[Learner]:
+    """Look up the learner for a `base` argument."""
+    if isinstance(base, str) and base in BUILT_IN:
+        return BUILT_IN[base]
+    if isinstance(base, type) or not (hasattr(base, "__sklearn_tags__") and is_classifier(base)):
+        raise OptionError(
+            "{base} must be one of {known} or an instance of a scikit-learn classifier, "
+            "not {given!r}.",
+            known=list(BUILT_IN),
+            given=base,
+        )
+    return External
+
+
+def check_error_estimate(estimate: str, base: str | BaseEstimator, has_validation: bool) -> str:
     """Resolve "auto", and refuse an estimate that does not go with the base or the data."""
     allowed = learner_class(base).error_estimates
+    split = Option("error_estimate", "split")
     if estimate == "auto":
         estimate = "split" if has_validation else allowed[0]
     if estimate not in allowed:
-        why = " Each row would be its own neighbour." if estimate == "training" else ""
-        raise ValueError(
-            f"With base={base!r}, error_estimate must be one of {['auto', *allowed]}, "
-            f"not {estimate!r}.{why}"
+        is_own_neighbour = estimate == "training" and base == "knn"
+        raise OptionError(
+            "With {chosen}, {error_estimate} must be one of {allowed}, not {given!r}.{why}",
+            chosen=Option("base", base),
+            allowed=["auto", *allowed],
+            given=estimate,
+            why=" Each row would be its own neighbour." if is_own_neighbour else "",
         )
     if estimate == "split" and not has_validation:
-        raise ValueError("error_estimate='split' needs validation rows: fit(X, y, X_val, y_val).")
+        raise OptionError("{split} needs validation rows: fit(X, y, X_val, y_val).", split=split)
     if estimate != "split" and has_validation:
-        raise ValueError(f"X_val and y_val go with error_estimate='split', not {estimate!r}.")
+        raise OptionError("X_val and y_val go with {split}, not {it!r}.", split=split, it=estimate)
     return str(estimate)
 
 
-def make_learner(
-    estimator: Any, estimate: str, X: Matrix, classes: NDArray[Any], labels: Integers
-) -> Learner:
-    """Build the learner, with the settings that concern it."""
-    kind = learner_class(estimator.base)
-    if kind is External:
-        return External(by_class_index(estimator.base, classes.tolist()), estimate)
-    if kind is Nearest:
-        grid = _check_grid(estimator.n_neighbors, len(labels) - (estimate == "loo"))
-        return Nearest(grid, order_by_content(X, labels))
-    return kind()
-
-
-def _check_grid(n_neighbors: Any, n_candidates: int) -> tuple[int, ...]:
-    ks = [check_count("n_neighbors", k) for k in np.ravel(np.array(n_neighbors, object))]
-    if not ks:
-        raise ValueError("n_neighbors is empty.")
-    if min(ks) > n_candidates:
-        raise ValueError(
-            f"n_neighbors starts at {min(ks)}, but a row has only {n_candidates} others to choose "
-            "from. Lower it, or bring more rows."
-        )
-    return tuple(sorted({k for k in ks if k <= n_candidates}))
-
-
-def order_by_content(X: Matrix, labels: Integers) -> tuple[int, ...]:
-    """Order the classes by their rows, so that renaming them cannot change who wins a tie."""
-
-    def content(g: int) -> list[float]:
-        rows = X[labels == g]
-        return [rows.shape[0], *rows.sum(axis=0, dtype=np.float64).tolist()]
-
-    return tuple(sorted(range(labels.max() + 1), key=content))
-
-
 def check_components(
-    wanted: Any,
+    wanted: int | None,
     n_features: int,
     learner: Learner,
     estimate: str,
-    classes: NDArray[Any],
-    sizes: Integers,
-    usual: int = DEFAULT_COMPONENTS,
+    class_sizes: Integers,
+    classes: NDArray[Any] | None = None,
+    default: int = DEFAULT_COMPONENTS,
 ) -> int:
-    """Give d. Refuse one that is too large, or classes too small, and name the cause."""
-    d = 1 if wanted is None else check_count("n_components", wanted)
-    if d > n_features:
-        raise ValueError(f"n_components={d} is more than X has features (n_features={n_features}).")
-    if estimate in ("loo", "cv") and sizes.min() < 2:
-        raise ValueError(
-            f"Class {classes.tolist()[sizes.argmin()]!r} has 1 row, and error_estimate="
-            f"{estimate!r} needs at least 2. Merge or drop that class, or use base='lda'."
+    """Resolve d. Refuse one that is too large, or classes that are too small for it."""
+    least = 1 if wanted is None else check_count("n_components", wanted)
+    if least > n_features:
+        raise OptionError(
+            "{given} is more than X has features (n_features={n}).",
+            given=Option("n_components", least),
+            n=n_features,
         )
-    most, culprit = learner.most_components(sizes, estimate == "loo")
-    if d > most:
-        needs = f"base={learner.name!r} with error_estimate={estimate!r} and n_components={d} needs"
-        remedy = f"Lower n_components to {most}" if most >= 1 else "Bring more rows"
-        if culprit is None:
-            among = f" in {len(sizes)} classes" * (len(sizes) > 1)
-            raise ValueError(
-                f"There are {sizes.sum()} rows{among}, and {needs} at least "
-                f"{sizes.sum() + d - most}. {remedy}."
-            )
-        raise ValueError(
-            f"Class {classes.tolist()[culprit]!r} has {sizes[culprit]} "
-            f"row{'s' * int(sizes[culprit] > 1)}, and {needs} at least "
-            f"{sizes[culprit] + d - most} in each class. {remedy}, or use base='lda'."
+    names = [] if classes is None else classes.tolist()
+    if names and estimate in ("loo", "cv") and class_sizes.min() < 2:
+        raise SmallClassError(
+            "Class {name!r} has 1 row, and {estimate} needs at least 2. Merge or drop that class, "
+            "or use {lda}.",
+            name=names[class_sizes.argmin()],
+            estimate=Option("error_estimate", estimate),
+            lda=Option("base", "lda"),
         )
-    return int(min(usual, n_features, most)) if wanted is None else d
+    most, limiting_class = learner.max_components(class_sizes, estimate == "loo")
+    if least <= most:
+        return int(min(default, n_features, most)) if wanted is None else least
+
+    settings = Message(
+        "{chosen} with {estimate} and {dimension}",
+        chosen=Option("base", learner.name),
+        estimate=Option("error_estimate", estimate),
+        dimension=Option("n_components", least),
+    )
+    remedy = Message("Lower {n_components} to {most}", most=most)
+    if most < 1:
+        remedy = Message("Bring more rows")
+    if limiting_class is None:
+        raise OptionError(
+            "There are {n_rows} rows{among}, and {settings} needs at least {needed}. {remedy}.",
+            n_rows=class_sizes.sum(),
+            among=f" in {len(names)} classes" if names else "",
+            settings=settings,
+            needed=class_sizes.sum() + least - most,
+            remedy=remedy,
+        )
+    raise SmallClassError(
+        "Class {name!r} has {rows}, and {settings} needs at least {needed} in each class. "
+        "{remedy}, or use {lda}.",
+        name=names[limiting_class],
+        rows=counted(int(class_sizes[limiting_class]), "row"),
+        settings=settings,
+        needed=class_sizes[limiting_class] + least - most,
+        remedy=remedy,
+        lda=Option("base", "lda"),
+    )

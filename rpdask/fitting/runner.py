@@ -1,6 +1,6 @@
 """Run a fit's searches as Dask tasks, through its checkpoint if it has one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -74,6 +74,13 @@ class Runner:
 
         last = run_in_rounds(dict.fromkeys(searches, n_rounds), job, self.run)
         return {name: round_.blocks for name, round_ in last.items()}
+
+    def migrate_checkpoint(
+        self, estimator: str, arguments: Mapping[str, object], search: Search
+    ) -> None:
+        """Let a plain ensemble resume from a checkpoint of format version 1."""
+        if self.checkpoint is not None:
+            self.checkpoint.migrate_version_1(estimator, arguments, self.seed, search)
 
     def _batches(self, jobs: list[tuple[Search, int]]) -> list[BlockBatch]:
         seconds = sum(n_blocks * search.seconds_per_block for search, n_blocks in jobs)

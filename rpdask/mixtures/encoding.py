@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from rpdask._typing import Floats, Integers
 from rpdask.data.filling import MAX_LEVELS, indicators
-from rpdask.data.rows import Scaling
+from rpdask.data.scaling import Scaling
 
 _NARROWEST = 1e-3  # A component's least deviation, in units of the feature's typical spread.
 # The same in steps between its closest values. While fits are compared it is rounding's own, so

@@ -19,6 +19,13 @@ def part_from_version_1(tag: str, attributes: dict[str, Any]) -> Any:
         return build_part("learner", {"name": tag, "settings": attributes})
     if tag == "clusters":
         return build_part("learner", {"name": "mixture", "settings": attributes})
+    if tag == "blocks":
+        values = attributes["projections"]
+        if values.dtype.kind == "f":
+            fields = {"features": None, "weights": values}
+        else:
+            fields = {"features": values, "weights": None}
+        attributes = attributes | {"projections": build_part("projections", fields)}
     return build_part(tag, attributes)
 
 

@@ -7,9 +7,10 @@ table needs a new version and a migration, unless it only adds a field that has 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rpdask.data.rows import Scaling
+from rpdask.data.scaling import Scaling
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.learners import Learner
+from rpdask.ensemble.projections import Projections
 from rpdask.mixtures.em import Family, Mixture
 from rpdask.mixtures.encoding import Encoding
 from rpdask.tables.alignment import Schema
@@ -118,6 +119,7 @@ PARTS: dict[str, Part] = {
     "blocks": Part(
         Blocks, ("scaling", "learner", "projections", "rules", "votes", "errors", "winners")
     ),
+    "projections": Part(Projections, ("features", "weights")),
     "learner": Part(Learner, ("name", "settings")),
     "mixture": Part(Mixture, ("weights", "means", "covariances", "chances")),
     "family": Part(Family, ("covariance", "floors", "level_counts")),

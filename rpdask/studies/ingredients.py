@@ -16,7 +16,7 @@ from rpdask._validation import check_choice, check_count, check_flag
 from rpdask.datasets import make_paper_model
 from rpdask.estimators.auto import AutoRPEnsembleClassifier
 from rpdask.estimators.classifier import RPEnsembleClassifier
-from rpdask.estimators.decision import check_stakes
+from rpdask.estimators.decision import check_risk
 from rpdask.estimators.discriminant import DiscriminantAnalysis
 from rpdask.estimators.settings import MAX_BLOCKS
 from rpdask.execution.fingerprints import describe, digest
@@ -107,7 +107,7 @@ class Method:
     def check_against(self, data: Data) -> None:
         """Refuse priors or costs that do not fit the data's classes."""
         if type(self.estimator) in _OURS.values():
-            check_stakes(
+            check_risk(
                 self.estimator,
                 *np.unique([1, 2] if data.y is None else data.y, return_inverse=True),
             )

@@ -1,16 +1,21 @@
 """Base learners. Each is one subclass of `Learner`, in a file of its own."""
 
-from rpdask.ensemble.learners.base import Learner
+from rpdask.ensemble.learners.base import Learner, TrainingShape
 from rpdask.ensemble.learners.discriminant import Linear, Quadratic
 from rpdask.ensemble.learners.logistic import Logistic
 from rpdask.ensemble.learners.nearest import Nearest
 from rpdask.ensemble.learners.tree import Tree
 
+__all__ = ["BUILT_IN", "Learner", "TrainingShape", "find_learner"]
+
+# The one registry. A classifier that is listed here, under its `name`, can be a `base`, in Python
+# and on the command line. The automatic ensemble tries it, and `save` stores it.
 BUILT_IN: dict[str, type[Learner]] = {
     "lda": Linear,
     "qda": Quadratic,
     "knn": Nearest,
     "logistic": Logistic,
+    "tree": Tree,
 }
 
 
@@ -25,4 +30,6 @@ def find_learner(name: str) -> type[Learner]:
         from rpdask.ensemble.learners.mixture import Clusters
 
         return Clusters
-    return Tree if name == "tree" else BUILT_IN[name]
+    if name not in BUILT_IN:
+        raise LookupError(f"it needs the base learner {name!r}, which is not registered")
+    return BUILT_IN[name]

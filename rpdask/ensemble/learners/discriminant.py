@@ -11,6 +11,7 @@ from rpdask.kernels.scoring import ClassBounds
 
 
 class _Discriminant(Learner):
+    screens = True
     affine_invariant = True
     quadratic: ClassVar[bool]
     kept: ClassVar[tuple[str, ...]]  # The parts of a fit that voting needs.
@@ -44,8 +45,11 @@ class Linear(_Discriminant):
     def footprint(self, n_train: int, n_components: int, n_classes: int) -> tuple[int, int]:
         return min(n_components, n_classes - 1), n_classes * n_components
 
-    def most_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
+    def max_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
         return int(sizes.sum()) - len(sizes) - leave_out, None
+
+    def slopes(self, rules: Rules) -> Floats:
+        return rules["slopes"]
 
     def narrow(self, rules: Rules) -> tuple[Floats | None, Rules]:
         slopes = rules["slopes"]
@@ -73,7 +77,7 @@ class Quadratic(_Discriminant):
     quadratic = True
     kept = ("intercepts", "means", "whiteners")
 
-    def most_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
+    def max_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
         return int(sizes.min()) - 1 - leave_out, int(sizes.argmin())
 
     def accepts(self, rules: Rules, n_components: int) -> bool:

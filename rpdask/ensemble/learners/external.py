@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from rpdask._typing import Floats, Keys, Votes
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, count_in_turn
@@ -35,7 +36,6 @@ class External(Learner):
     name = "external"
     # Training error is no default here: a tree's is zero on every projection.
     error_estimates = ("cv", "training", "loo", "split")
-    screens = False
 
     classifier: Any
     error_estimate: str = "cv"
@@ -72,6 +72,12 @@ class External(Learner):
 
     def seconds_to_vote(self, rules: Rules) -> float:
         return 1e-6
+
+    def allows_centring(self) -> bool:
+        return not get_tags(self.classifier).input_tags.positive_only
+
+    def allows_rescaling(self) -> bool:
+        return False  # A penalty or a radius has a unit.
 
     def _seeded(self, key: np.uint64) -> Any:
         """Clone the classifier, and give the block's seed to each part that has none."""

@@ -23,7 +23,6 @@ class Clusters(Learner):
 
     name = "mixture"
     error_estimates = ("training",)
-    screens = False
 
     k: int
     covariance: str
@@ -51,7 +50,7 @@ class Clusters(Learner):
         pairs = zip(projected, fitted, strict=True)
         return np.array([memberships(*pair)[1].argmax(axis=1) for pair in pairs], np.int16)
 
-    def most_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
+    def max_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
         n = int(sizes.sum())
         return n // self.k - 1 if self.covariance == "full" else n - self.k, None
 

@@ -1,16 +1,27 @@
 """k nearest neighbours as a base learner, with k chosen from a grid."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rpdask._typing import Floats, Integers, Keys, Votes
+from rpdask._typing import Floats, Integers, Keys, Matrix, Votes
+from rpdask._validation import check_count
 from rpdask.ensemble.copies import find_copies, has_copies
-from rpdask.ensemble.learners.base import Bounds, Learner, Rules, count_in_turn, has_shapes
+from rpdask.ensemble.learners.base import (
+    Bounds,
+    Learner,
+    Rules,
+    TrainingShape,
+    count_in_turn,
+    has_shapes,
+)
 from rpdask.kernels.draws import subsets
 from rpdask.kernels.knn import classify as knn
 from rpdask.kernels.knn.classify import Queries
 from rpdask.kernels.scoring import UNKNOWN, ClassBounds, Tally
+from rpdask.messages import OptionError
 
 # A tree beats meeting every point from 700 of them, and from 30% more for each dimension,
 _TREE_POINTS, _TREE_GROWTH = 700, 1.3
@@ -24,9 +35,31 @@ class Nearest(Learner):
 
     name = "knn"
     error_estimates = ("loo", "split")
+    screens = True
 
     grid: tuple[int, ...] = ()
     class_order: tuple[int, ...] = ()
+
+    @classmethod
+    def for_data(
+        cls, shape: TrainingShape, n_neighbors: ArrayLike = (1, 3, 5, 9), **options: Any
+    ) -> Self:
+        """Keep those of `n_neighbors` that the rows can supply."""
+        given = np.ravel(np.array(n_neighbors, object))
+        grid = sorted({check_count("n_neighbors", k) for k in given})
+        if not grid:
+            raise OptionError("{n_neighbors} is empty.")
+        if grid[0] > shape.n_rows:
+            raise OptionError(
+                "{n_neighbors} starts at {k}, but a row has only {n} others to choose from. "
+                "Lower it, or bring more rows.",
+                k=grid[0],
+                n=shape.n_rows,
+            )
+        return cls(tuple(k for k in grid if k <= shape.n_rows), shape.class_order)
+
+    def holds_rows(self) -> bool:
+        return True
 
     def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         precedence, queries = self._precedence(keys), knn.scored_rows(layout)
@@ -127,6 +160,19 @@ class Nearest(Learner):
         rows = np.hstack([rows, scored.take(originals, axis=1)])
         tally, ks = self._assess(rows[None, None], layout, fewer, precedence, limit)
         return tally._replace(votes=tally.votes[:, groups]), ks
+
+
+def order_by_content(X: Matrix, labels: Integers) -> tuple[int, ...]:
+    """Order the classes by their rows, so that renaming them cannot change who wins a tie."""
+    sizes = np.bincount(labels)
+    shares_its_size = np.bincount(sizes)[sizes] > 1
+
+    def content(label: int) -> list[float]:
+        if not shares_its_size[label]:
+            return [sizes[label]]
+        return [sizes[label], *X[labels == label].sum(axis=0, dtype=np.float64).tolist()]
+
+    return tuple(sorted(range(len(sizes)), key=content))
 
 
 def _vote(projected: Floats, rules: Rules, blocks: slice) -> Votes:

@@ -16,7 +16,6 @@ class LeastSquares(Learner):
 
     name = "least squares"
     error_estimates = ("loo",)
-    screens = False
     affine_invariant = True
 
     targets: Floats
@@ -40,7 +39,7 @@ class LeastSquares(Learner):
         basis, lengths = np.linalg.qr(rules["slopes"][..., None])
         return basis.mT, {**rules, "slopes": lengths[:, 0]}
 
-    def most_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
+    def max_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
         return int(sizes.sum()) - 2, None
 
     def footprint(self, n_train: int, n_components: int, n_classes: int) -> tuple[int, int]:

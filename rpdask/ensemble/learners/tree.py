@@ -1,11 +1,12 @@
 """A randomised tree as a base learner, for the automatic ensemble."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from rpdask._typing import Floats, Keys, Votes
-from rpdask.ensemble.learners.base import Bounds, Learner, Rules, has_shapes
+from rpdask.ensemble.learners.base import Learner, Rules, TrainingShape, has_shapes
 from rpdask.kernels import trees
 from rpdask.kernels.scoring import ClassBounds, labels_of
 
@@ -16,21 +17,21 @@ class Tree(Learner):
 
     name = "tree"
     error_estimates = ("split",)
-    screens = False
 
-    n_tries: int
+    n_tries: int  # The random cuts among which a node chooses.
 
-    def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
-        candidates = projected.reshape(-1, *projected.shape[2:])
-        votes, _ = self.fit(candidates, layout, keys.repeat(projected.shape[1]))
-        errors = (votes != labels_of(layout.scored)).sum(axis=1).reshape(projected.shape[:2])
-        return errors, errors
+    @classmethod
+    def for_data(cls, shape: TrainingShape, effort: float = 1, **options: Any) -> Self:
+        """Try the square root of the number of features at each node, times `effort`."""
+        return cls(int(np.ceil(effort * np.sqrt(shape.n_features))))
 
     def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         grown = trees.grow(projected, labels_of(layout.train), self.n_tries, keys)
-        return trees.vote(projected, grown)[
-            :, layout.scored[0] : layout.scored[-1]
-        ], grown._asdict()
+        votes = trees.vote(projected, grown)
+        return votes[:, layout.scored[0] : layout.scored[-1]], grown._asdict()
+
+    def gains(self, rules: Rules) -> Floats:
+        return rules["gains"]
 
     def vote(self, projected: Floats, rules: Rules) -> Votes:
         return trees.vote(projected, trees.Trees(**rules))

@@ -1,0 +1,111 @@
+"""The one place where rows are split, into folds or samples. A group is never cut in two.
+
+`labels` are class indices, and are all zero where there are no classes. `groups` are indices too,
+one for each subject whose rows are replicates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rpdask._typing import Integers
+
+N_FOLDS = 5
+_MIN_SAMPLED_PER_CLASS = 2 * N_FOLDS
+
+
+class Fold(NamedTuple):
+    """The rows to fit on, and the rows to predict."""
+
+    train: Integers
+    held_out: Integers
+
+
+def sort_by_class(labels: Integers) -> tuple[Integers, Integers]:
+    """Find the order that puts each class's rows together, and the classes' bounds in it."""
+    order = np.argsort(labels, kind="stable")
+    bounds = np.cumsum([0, *np.bincount(labels)])
+    return order, bounds
+
+
+def deal_folds(
+    labels: Integers,
+    rng: np.random.RandomState,
+    groups: Integers | None = None,
+    n_folds: int = N_FOLDS,
+) -> list[Fold]:
+    """Deal the rows into folds that have about the classes' proportions.
+
+    With fewer groups than folds, each group is a fold. Every fold's training rows have every
+    class: where a class would lose all its rows, they are not held out.
+    """
+    if groups is None:
+        fold_of_row = _deal_rows(labels, n_folds, rng)
+    else:
+        fold_of_row = _deal_groups(labels, groups, n_folds, rng)
+    folds = []
+    for fold in np.unique(fold_of_row):
+        held_out = fold_of_row == fold
+        n_left = np.bincount(labels[~held_out], minlength=labels.max() + 1)
+        needed = n_left[labels] == 0
+        if groups is not None:
+            needed = np.isin(groups, groups[needed])
+        held_out &= ~needed
+        if held_out.any():
+            folds.append(Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out)))
+    return folds
+
+
+def sample_rows(
+    labels: Integers, size: int, rng: np.random.RandomState, groups: Integers | None = None
+) -> Integers:
+    """Choose all the rows, or about `size` of them in the classes' proportions.
+
+    A rare class keeps enough rows for folds. Groups are taken whole, unless they are so large
+    that a sample would have too few of them. Then each keeps a share of its rows.
+    """
+    if len(labels) <= size:
+        return np.arange(len(labels))
+    class_sizes = np.bincount(labels)
+    quotas = np.maximum(class_sizes * size // len(labels), _MIN_SAMPLED_PER_CLASS)
+    by_group = groups is not None and np.bincount(groups).max() * 4 * N_FOLDS <= size
+    if groups is not None and by_group:
+        shuffled = np.argsort(rng.permutation(groups.max() + 1)[groups], kind="stable")
+    else:
+        shuffled = rng.permutation(len(labels))
+    order, bounds = sort_by_class(labels[shuffled])
+    place_in_class = np.arange(len(labels)) - bounds[:-1].repeat(class_sizes)
+    chosen = shuffled[order[place_in_class < quotas.repeat(class_sizes)]]
+    if groups is not None and by_group:
+        return np.flatnonzero(np.isin(groups, groups[chosen]))
+    return np.sort(chosen)
+
+
+def _deal_rows(labels: Integers, n_folds: int, rng: np.random.RandomState) -> Integers:
+    shuffled = rng.permutation(len(labels))
+    order, _ = sort_by_class(labels[shuffled])
+    fold_of_row = np.empty(len(labels), np.int64)
+    fold_of_row[shuffled[order]] = np.arange(len(labels)) % n_folds
+    return fold_of_row
+
+
+def _deal_groups(
+    labels: Integers, groups: Integers, n_folds: int, rng: np.random.RandomState
+) -> Integers:
+    """Give each group in turn, largest first, to the fold that has least of its classes."""
+    _, groups = np.unique(groups, return_inverse=True)
+    n_groups = groups.max() + 1
+    if n_groups <= n_folds:
+        return groups
+    shares = np.zeros((n_groups, labels.max() + 1))
+    np.add.at(shares, (groups, labels), 1 / np.bincount(labels)[labels])
+    shuffled = rng.permutation(n_groups)
+    largest_first = shuffled[np.argsort(-np.bincount(groups)[shuffled], kind="stable")]
+    held = np.zeros((n_folds, shares.shape[1]))
+    fold_of_group = np.empty(n_groups, np.int64)
+    for group in largest_first:
+        overlaps = (held @ shares[group]).round(12)
+        fold = np.lexsort((held.sum(axis=1), overlaps))[0]
+        fold_of_group[group] = fold
+        held[fold] += shares[group]
+    return fold_of_group[groups]
