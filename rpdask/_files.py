@@ -1,5 +1,6 @@
 """Write a file whole or not at all, and never over an input."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -30,6 +31,23 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a new file, which takes the place of `path` only if the block ends well."""
     check_output(path)
+    with naming_full_disk(path), _draft_of(path) as file:
+        yield file
+
+
+@contextmanager
+def naming_full_disk(path: PathLike) -> Iterator[None]:
+    """Name the file that found no room, which the error of a failed write does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
+
+
+@contextmanager
+def _draft_of(path: PathLike) -> Iterator[BinaryIO]:
     if _is_device(path):  # Such as /dev/null, which must not be replaced.
         with open(path, "wb") as file:
             yield file

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import rpdask
 from rpdask.evaluation.scores import class_scores
-from rpdask.tables import delimited
+from rpdask.tables.formats import delimited
 
 X, y = blobs(60, 5, gap=4)
 FRAME = pd.DataFrame(X, columns=list("abcde")).assign(label=np.array(["ill", "well"])[y])
@@ -259,7 +259,10 @@ def test_groups_widen_the_intervals_of_a_test_file(run):
     save(FRAME)
     save(pd.concat([FRAME.assign(a=0, b=0, c=0)] * 9), "test.csv")
     line = f"evaluate data.csv --test test.csv {QUICK} --json"
-    alone, grouped = (json.loads(run(line + x).stdout)["error"] for x in ("", " --groups animal"))
+    alone, grouped = (
+        json.loads(run(f"{line} --groups {x}").stdout)["error"] for x in ("none", "animal")
+    )
+    assert json.loads(run(line).stdout)["error"] == grouped
     assert grouped["standard_error"] == pytest.approx(3 * alone["standard_error"], rel=0.02)
 
 

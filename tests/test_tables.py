@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rpdask import read_table
-from rpdask.tables import delimited
+from rpdask.execution import memory
+from rpdask.tables.formats import delimited
 
 VALUES = np.random.default_rng(0).normal(5, 2, (12, 3)).round(2)
 LABELS = ["sain", "malade é"] * 6
@@ -128,7 +129,9 @@ def test_text_columns_are_named_then_dropped_or_encoded(read):
     text = FRAME.assign(sex=["f", "M", "m"] * 4, dose=[f"{i} mg" for i in range(12)]).to_csv(
         index=False
     )
-    with pytest.raises(ValueError, match=r"'sex' \(such as 'f'\), 'dose'.*--drop.*--encode"):
+    with pytest.raises(
+        ValueError, match=r"'sex' \(such as 'f'\), 'dose'.*drop='sex'.*encode='sex'"
+    ):
         read(text)
     assert read(text, drop=["dose"], encode=["sex"]).words["sex"].tolist() == ["f", "M", "m"] * 4
 
@@ -193,7 +196,7 @@ def test_genes_in_rows_with_labels_in_a_second_file(read, header):
             'a,b,label\n"1,234",5,x\n"2,345",6,y\n',
             "'1,234' could have a decimal mark or a thousands",
         ),
-        (CSV.replace("label", "state"), "name the column of classes with --label"),
+        (CSV.replace("label", "state"), "name the column of classes with label"),
         (HEADER, "no rows"),
         ("", "no rows"),
         (binary(FRAME.to_excel), "not a text table"),
@@ -220,8 +223,8 @@ def test_options_override_what_was_decided(read):
 
 
 def test_a_table_too_large_for_memory_is_refused(read, monkeypatch):
-    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Small", (), {"total": 100}))
-    with pytest.raises(ValueError, match=r"would take .* GB"):
+    monkeypatch.setattr(memory, "tightest_limit", lambda: memory.Limit(100, "this test has"))
+    with pytest.raises(ValueError, match=r"would take .* MB"):
         read(CSV)
 
 
@@ -251,7 +254,7 @@ def test_labels_join_on_the_id_and_nothing_else(read, folder, classes):
     assert table.labels.tolist() == ["ill", "ill", "well"]
 
 
-@pytest.mark.parametrize("unit", [" hours", "°C", "e-01 M", "%"])
+@pytest.mark.parametrize("unit", [" hours", "°C", "e-01 M"])
 def test_amounts_with_units_are_no_id(read, unit):
     with pytest.raises(ValueError, match="text cannot be used as numbers: 'b'"):
         read(FRAME.assign(b=FRAME["b"].astype(str) + unit).to_csv(index=False))

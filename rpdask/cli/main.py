@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import re
 import signal
 import sys
 import threading
@@ -13,23 +12,7 @@ import click
 
 import rpdask
 from rpdask.cli import checks, studies, supervised, unsupervised
-
-# The estimators' messages name their arguments, which have other names here.
-_OPTIONS = {
-    r"\bbase='(\w+)'": r"--base \1",
-    r"\bn_components=": "--components ",
-    r"\bn_components\b": "--components",
-    r"\bn_blocks\b": "--blocks",
-    r"\bblock_size\b": "--block-size",
-    r"\bn_rounds\b": "--rounds",
-    r"\bprojection='(\w+)'": r"--projection \1",
-    r"\berror_estimate='(\w+)'": r"--error-estimate \1",
-    r"\bcovariance='(\w+)'": r"--covariance \1",
-    r"\bRPEnsembleClustering\b": "--ensemble",
-    r"^y has": "The label column has",
-    r"\.( Use)? Merge or drop that class": ". Leave it out with --min-class-size",
-    r"\bBring more rows, or": "Leave it out with --min-class-size, or",
-}
+from rpdask.cli.spelling import explain
 
 
 class _Commands(click.Group):
@@ -53,10 +36,7 @@ class _Commands(click.Group):
         except MemoryError as error:
             cause = f"Out of memory. {error}"
         except (ValueError, RuntimeError) as error:
-            cause = str(error)
-        if context.invoked_subcommand in ("fit", "evaluate", "mixture"):
-            for argument, option in _OPTIONS.items():
-                cause = re.sub(argument, option, cause)
+            cause = explain(error, self.commands.get(context.invoked_subcommand or ""))
         raise click.ClickException(cause)
 
 

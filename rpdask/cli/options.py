@@ -13,6 +13,7 @@ import rpdask
 
 Options = dict[str, Any]
 FILE = click.Path(dir_okay=False)
+TABLE = click.Path()  # It may be a folder of Parquet files.
 COUNT = click.IntRange(min=1)
 _COMPILING = "Compiling for this machine. That takes up to half a minute, and only once."
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
@@ -73,6 +74,11 @@ def seed_or_draw(given: int | None) -> int:
     return given
 
 
+def none_as_false(_: click.Context, __: click.Parameter, given: str | None) -> str | bool | None:
+    """Read 'none', for an option that names a column, as False."""
+    return False if given == "none" else given
+
+
 def _separator(_: Any, __: Any, given: str | None) -> str | None:
     separator = _SEPARATORS.get(given or "", given)
     if separator is not None and len(separator) != 1:
@@ -90,7 +96,10 @@ def _encoding(_: Any, __: Any, given: str | None) -> str | None:
 
 file_format = together(
     "form",
-    option("--genes-in-rows", is_flag=True, default=None, help="Each column is a sample."),
+    option(
+        "--genes-in-rows/--samples-in-rows", default=None, help="Whether each column is a sample."
+    ),
+    option("--missing", multiple=True, metavar="WORD", help="It means missing; may be repeated."),
     option("--sheet", metavar="NAME", help="The worksheet of a workbook."),
     option("--separator", callback=_separator, metavar="CHAR", help="Such as ';' or tab."),
     option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
@@ -103,14 +112,19 @@ ID = option(
     "--id",
     "id_column",
     metavar="COLUMN",
-    callback=lambda _, __, given: False if given == "none" else given,
+    callback=none_as_false,
     help="The column that identifies rows, or 'none'.",
 )
 LABELS_FILE = (
     option("--labels", "labels_file", type=FILE, help="A second file with sample IDs and labels."),
     option("--labels-sheet", metavar="NAME", help="The worksheet of that file."),
+    option("--labels-id", metavar="COLUMN", help="The column of that file to join on."),
 )
-DROP = option("--drop", multiple=True, metavar="COLUMN", help="Leave out; repeat, or list a,b.")
+DROP = option("--drop", multiple=True, metavar="COLUMN", help="Leave out: a name, a,b or 'qc_*'.")
+COLUMNS = option(
+    "--columns", multiple=True, metavar="PATTERN", help="Use only these, such as 'LFQ *'."
+)
+KEEP = option("--keep", multiple=True, metavar="COLUMN", help="Use as numbers, even if like an ID.")
 ENCODE = option("--encode", multiple=True, metavar="COLUMN", help="Use as levels, not numbers.")
 
 cluster = together(

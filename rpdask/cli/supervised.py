@@ -12,32 +12,52 @@ from rpdask._files import check_output
 from rpdask.cli import options
 from rpdask.cli.options import COUNT, FILE, Options, option, say, together
 
-_columns = together(
-    "columns",
+
+def _base(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+    if given is None:
+        return None
+    from rpdask.ensemble.learners import BUILT_IN
+
+    known = ["auto", *BUILT_IN]
+    if given.lower() not in known:
+        raise click.BadParameter(f"{given!r} is not one of {', '.join(known)}.")
+    return given.lower()
+
+
+_FILL_ABSENT = option(
+    "--fill-absent", is_flag=True, default=None, help="Treat absent features as missing."
+)
+_roles = together(
+    "roles",
     option("--label", metavar="COLUMN", help="The classes: a name, a number from 1, or 'last'."),
     *options.LABELS_FILE,
     options.ID,
     option(
         "--groups",
         metavar="COLUMN",
+        callback=options.none_as_false,
         help="Rows that share its value stay in one fold, and it is no feature; or 'none'.",
     ),
     options.DROP,
+    options.COLUMNS,
     options.ENCODE,
+    options.KEEP,
     option("--min-class-size", type=COUNT, metavar="N", help="Leave out smaller classes."),
 )
 _model = together(
     "model",
     option(
         "--base",
-        type=click.Choice(["auto", "lda", "qda", "knn", "logistic"], case_sensitive=False),
-        help="The classifier of each projection. The default, auto, tries many and blends them.",
+        metavar="NAME",
+        callback=_base,
+        help="The classifier of each projection, such as lda, qda, knn or logistic. The default, "
+        "auto, tries many and blends them.",
     ),
     option("--regress", is_flag=True, default=None, help="Predict a number, not a class."),
     option("--blocks", "n_blocks", type=COUNT, metavar="N", help="The number of voters, B1."),
     option("--block-size", type=COUNT, metavar="N", help="Projections that each tries, B2."),
     option("--components", "n_components", type=COUNT, metavar="N", help="Their dimension, d."),
-    option("--projection", type=click.Choice(["gaussian", "haar", "axis"])),
+    option("--projection", type=click.Choice(["gaussian", "haar", "axis", "sparse"])),
     option("--rounds", "n_rounds", type=COUNT, metavar="N", help="Redraw the axes that win."),
     option("--error-estimate", type=click.Choice(["training", "loo"])),
     option("--standardize", is_flag=True, default=None, help="Give features unit variance."),
@@ -47,9 +67,9 @@ _model = together(
 
 
 @click.command()
-@click.argument("data", type=FILE)
+@click.argument("data", type=options.TABLE)
 @click.option("-o", "--output", type=FILE, required=True, help="The model file to write.")
-@_columns
+@_roles
 @_model
 @options.seed
 @click.option("--checkpoint", type=FILE, help="Record progress here, and resume from it.")
@@ -59,7 +79,7 @@ _model = together(
 def fit(
     data: str,
     output: str,
-    columns: Options,
+    roles: Options,
     model: Options,
     seed: int | None,
     checkpoint: str | None,
@@ -76,10 +96,12 @@ def fit(
       rpdask fit genes.tsv --genes-in-rows --labels classes.csv -o model.rpd
       rpdask fit big.parquet --base knn --cluster slurm --jobs 8 -o model.rpd
     """
-    check_output(output, [data, columns.get("labels_file"), checkpoint, cluster.get("kind")])
+    check_output(output, [data, roles.get("labels_file"), checkpoint, cluster.get("kind")])
     from rpdask.jobs.fitting import fit_table
 
-    table, _ = _read(data, columns, form, model, say)
+    table, _ = _read(data, roles, form, model, say)
+    if checkpoint is None:  # A checkpoint keeps the seed that it drew, so that a rerun resumes.
+        seed = options.seed_or_draw(seed)
     estimator = _estimator(model, table, seed, cluster).set_params(checkpoint=checkpoint)
     with options.opened(cluster):
         start = time.perf_counter()
@@ -95,19 +117,20 @@ def fit(
 
 @click.command()
 @click.argument("model", type=FILE)
-@click.argument("data", type=FILE)
+@click.argument("data", type=options.TABLE)
 @click.option("-o", "--output", type=FILE, help="A .csv, .tsv or .parquet; else standard output.")
 @together(
-    "columns",
+    "roles",
     options.ID,
     options.DROP,
-    option("--fill-absent", is_flag=True, default=None, help="Treat absent features as missing."),
+    options.COLUMNS,
+    _FILL_ABSENT,
 )
 @options.file_format
 @click.option("--threads", type=COUNT, metavar="N")
 @options.quiet
 def predict(
-    model: str, data: str, output: str | None, columns: Options, form: Options, threads: int | None
+    model: str, data: str, output: str | None, roles: Options, form: Options, threads: int | None
 ) -> None:
     """Predict the rows of a table, which may be larger than memory.
 
@@ -126,16 +149,26 @@ def predict(
 
     fitted = rpdask.load(model)
     vars(fitted).update(n_jobs=threads, progress=options.wants_progress() and None)
-    n_rows = write_table(predict_file(fitted, data, Format(**form), say, **columns), output)
+    n_rows = write_table(predict_file(fitted, data, Format(**form), say, **roles), output)
     say(f"Predicted {counted(n_rows, 'row')}{f', and wrote {output}' if output else ''}.")
 
 
 @click.command()
-@click.argument("data", type=FILE)
-@_columns
-@click.option("--folds", type=click.IntRange(2, 10_000), default=5, show_default=True, metavar="N")
+@click.argument("data", type=options.TABLE)
+@_roles
+@click.option(
+    "--folds",
+    type=click.IntRange(2, 10_000),
+    metavar="N",
+    help="The default is 5, or one for each group if they are fewer.",
+)
 @click.option("--repeats", type=click.IntRange(1, 1000), default=3, show_default=True, metavar="N")
-@click.option("--test", type=FILE, help="Score on this table instead of by cross-validation.")
+@click.option("--test", type=options.TABLE, help="Score on this table, not by cross-validation.")
+@together(
+    "of_test",
+    option("--test-labels", type=FILE, help="The sample sheet of --test, if it has its own."),
+    _FILL_ABSENT,
+)
 @click.option("--report", type=FILE, help="Write an HTML page with plots.")
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 @_model
@@ -145,10 +178,11 @@ def predict(
 @options.quiet
 def evaluate(
     data: str,
-    columns: Options,
-    folds: int,
+    roles: Options,
+    folds: int | None,
     repeats: int,
     test: str | None,
+    of_test: Options,
     report: str | None,
     as_json: bool,
     model: Options,
@@ -163,23 +197,27 @@ def evaluate(
       rpdask evaluate samples.csv --label diagnosis --report report.html
       rpdask evaluate mice.csv --label class --groups animal --json
     """
+    if of_test and not test:
+        raise click.UsageError(f"--{next(iter(of_test)).replace('_', '-')} needs --test.")
     if report:
-        check_output(report, [data, test, columns.get("labels_file"), cluster.get("kind")])
+        sheets = [roles.get("labels_file"), of_test.get("test_labels")]
+        check_output(report, [data, test, *sheets, cluster.get("kind")])
         if model.get("regress"):
             raise click.UsageError("--report is for classes, so it does not go with --regress.")
     from rpdask.evaluation import cross_validation as evaluation
     from rpdask.jobs import fitting, predicting
 
     notes: list[str] = []
-    table, small = _read(data, columns, form, model, notes.append)
-    if not test and "groups" not in columns:
-        table = evaluation.grouped_by_id(table, folds, bool(model.get("regress")), notes.append)
+    table, small = _read(data, roles, form, model, notes.append)
     if n_missing := int(table.numbers.isna().to_numpy().sum()):
         notes.append(f"Missing cells, filled with each training set's medians: {n_missing:,}.")
     say("\n".join(notes))
-    estimator = _estimator(model, table, seed, cluster)
+    estimator = _estimator(model, table, options.seed_or_draw(seed), cluster)
     if test:
-        held_out = predicting.read_like(test, table, _roles(columns) | form, say)
+        reading = _reader_arguments(roles) | form
+        if "test_labels" in of_test:
+            reading["labels_file"] = of_test["test_labels"]
+        held_out = predicting.read_like(test, table, reading, say, "fill_absent" in of_test)
         if model.get("regress"):
             held_out = fitting.with_amounts(held_out)
         else:
@@ -211,24 +249,23 @@ def evaluate(
         say(f"Wrote {report}.")
 
 
-def _roles(columns: Options) -> Options:
+def _reader_arguments(roles: Options) -> Options:
     """Give those of the options that `read_table` takes."""
-    roles = {name: value for name, value in columns.items() if name != "min_class_size"}
-    return roles | {"groups": None} if roles.get("groups") == "none" else roles
+    return {name: value for name, value in roles.items() if name != "min_class_size"}
 
 
 def _read(
-    data: str, columns: Options, form: Options, model: Options, tell: Any
+    data: str, roles: Options, form: Options, model: Options, tell: Any
 ) -> tuple[Any, list[str]]:
     """Give the table, and the classes that were left out of it."""
     from rpdask.jobs import fitting
 
-    table = rpdask.read_table(data, **_roles(columns), **form)
+    table = rpdask.read_table(data, **_reader_arguments(roles), **form)
     for note in table.notes:
         tell(note)
     if model.get("regress"):
         return fitting.with_amounts(table), []
-    small = fitting.check_classes(table, columns.get("min_class_size", 1), tell)
+    small = fitting.check_classes(table, roles.get("min_class_size", 1), tell)
     return fitting.without_classes(table, small, tell), small
 
 
@@ -250,4 +287,4 @@ def _estimator(model: Options, table: Any, seed: int | None, cluster: Options) -
     if "costs" in given:
         given["costs"] = dict.fromkeys(table.labels, 1) | options.pairs(given["costs"], "--cost")
     where = options.execution(cluster)
-    return estimator.set_params(**given, **where, random_state=options.seed_or_draw(seed))
+    return estimator.set_params(**given, **where, random_state=seed)

@@ -13,7 +13,7 @@ _WIDE = 200  # Features beyond which, if rows are fewer, one mixture is the wron
 
 
 @click.command()
-@click.argument("data", type=FILE)
+@click.argument("data", type=options.TABLE)
 @click.option("-o", "--output", type=FILE, help="Write each row's cluster to this table.")
 @click.option(
     "-k", "--clusters", type=COUNT, metavar="N", help="Chosen from the data if not given."
@@ -22,12 +22,14 @@ _WIDE = 200  # Features beyond which, if rows are fewer, one mixture is the wron
 @together("model", _COVARIANCE, _SEARCH, option("--criterion", type=click.Choice(["cv", "bic"])))
 @click.option("--save", type=FILE, help="Write the model, for rpdask predict.")
 @together(
-    "columns",
+    "roles",
     option("--label", metavar="COLUMN", help="Known classes: not used, but compared at the end."),
     *options.LABELS_FILE,
     options.ID,
     options.DROP,
+    options.COLUMNS,
     options.ENCODE,
+    options.KEEP,
 )
 @options.seed
 @options.file_format
@@ -40,7 +42,7 @@ def mixture(
     ensemble: bool,
     model: Options,
     save: str | None,
-    columns: Options,
+    roles: Options,
     seed: int | None,
     form: Options,
     cluster: Options,
@@ -56,14 +58,14 @@ def mixture(
     """
     for path, other in (output, save), (save, output):
         if path:
-            check_output(path, [data, other, columns.get("labels_file")])
+            check_output(path, [data, other, roles.get("labels_file")])
     if ensemble and (clusters is None or set(model) - {"covariance"}):
         raise click.UsageError("--ensemble needs -k, and takes neither --search nor --criterion.")
     from rpdask.jobs import clustering
     from rpdask.jobs.predicting import prediction_columns
     from rpdask.tables.writer import beside_ids, write_table
 
-    table = rpdask.read_table(data, labelled=False, all_text=not ensemble, **columns, **form)
+    table = rpdask.read_table(data, labelled=False, all_text=not ensemble, **roles, **form)
     say("\n".join(table.notes))
     if not ensemble and table.numbers.shape[1] > max(len(table), _WIDE):
         say("With so many more features than rows, --ensemble usually does better.")

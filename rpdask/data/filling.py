@@ -6,7 +6,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rpdask._typing import Floats
+
 MAX_LEVELS = 1000
+
+
+def learn_fill_values(train: Floats, statistic: str = "median") -> Floats:
+    """Compute each column's "median" or "mean" over its known cells, or NaN if it has none."""
+    missing = np.isnan(train)
+    values = np.median(train, axis=0) if statistic == "median" else train.mean(axis=0)
+    holed = missing.any(axis=0) & ~missing.all(axis=0)
+    of_known = np.nanmedian if statistic == "median" else np.nanmean
+    values[holed] = of_known(train[:, holed], axis=0)
+    return values
+
+
+def fill(rows: Floats, values: Floats) -> Floats:
+    """Copy the rows, with each missing cell replaced by its column's value."""
+    return np.where(np.isnan(rows), values, rows)
 
 
 def indicators(cells: "pd.Series[Any]", levels: list[Any]) -> NDArray[np.bool_]:

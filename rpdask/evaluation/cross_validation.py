@@ -1,7 +1,7 @@
 """Estimate a model's error on new rows. Everything that is learnt is learnt inside each fold."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from rpdask.estimators.convergence import error_by_blocks
 from rpdask.evaluation.scores import Score, amount_scores, class_scores
 from rpdask.execution.batches import split
 from rpdask.execution.executors import active_executor
-from rpdask.jobs.fitting import Say, fit_table
+from rpdask.jobs.fitting import fit_table
 from rpdask.jobs.predicting import classify
-from rpdask.messages import counted, examples
-from rpdask.tables.cells import respell, tidy_labels
+from rpdask.messages import OptionError, counted, examples
+from rpdask.tables.cells import respell
 from rpdask.tables.table import Table
+
+DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -56,39 +58,18 @@ class _Folds:
     in_detail: bool
 
 
-def grouped_by_id(table: Table, n_folds: int, regress: bool, say: Say) -> Table:
-    """Take an ID that repeats for the groups, since rows of one subject give each other away."""
-    assert table.labels is not None
-    classes = np.zeros(len(table)) if regress else table.labels.to_numpy()
-    options, too_few = list[Any](), list[Any]()
-    for name, cells in table.ids.items():
-        codes = pd.factorize(tidy_labels(cells)[0])[0]
-        codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)  # A missing ID is alone.
-        groups = pd.Series(codes, name=name or "ID")
-        if groups.is_unique:
-            continue
-        found = groups.groupby(classes).agg(["nunique", "size"])
-        enough = (found["nunique"] >= found["size"].clip(upper=n_folds)).all()
-        (options if enough and groups.nunique() >= n_folds else too_few).append(groups)
-    if options:
-        coarsest = min(options, key=pd.Series.nunique)
-        say(f"{coarsest.name!r} repeats, so its rows stay in one fold, unless --groups is none.")
-        return replace(table, groups=coarsest)
-    for groups in too_few:
-        say(
-            f"{groups.name!r} repeats, but has too few values for {n_folds} folds. If its rows "
-            "belong together, give it as --groups and lower --folds, or the error will be too low."
-        )
-    return table
-
-
 def cross_validate(
-    estimator: Any, table: Table, n_folds: int, n_repeats: int, in_detail: bool = False
+    estimator: Any, table: Table, n_folds: int | None, n_repeats: int, in_detail: bool = False
 ) -> Evaluation:
-    """Run repeated stratified cross-validation, with a task for each fold, keeping groups whole."""
+    """Run repeated stratified cross-validation, with a task for each fold, keeping groups whole.
+
+    With no `n_folds`, there are five, or one for each group if the groups are fewer.
+    """
     assert table.labels is not None
     y = table.labels.to_numpy()
     groups = np.arange(len(y)) if table.groups is None else pd.factorize(table.groups)[0]
+    if n_folds is None:
+        n_folds = max(min(DEFAULT_FOLDS, int(groups.max()) + 1), 2)
     seeds = np.random.RandomState(estimator.random_state).randint(2**31, size=n_repeats)
     splits = [x for seed in seeds for x in _split(estimator, table, groups, n_folds, seed)]
     executor = active_executor(estimator.n_jobs)
@@ -145,19 +126,26 @@ def _split(
 ) -> list[tuple[Integers, Integers]]:
     assert table.labels is not None
     y, unit = table.labels.to_numpy(), "row" if table.groups is None else "group"
-    if groups.max() + 1 < n_folds:
-        raise ValueError(
-            f"{counted(groups.max() + 1, unit)} cannot fill {n_folds} folds. Lower --folds."
+    n_groups = int(groups.max()) + 1
+    if n_groups < n_folds:
+        raise OptionError(
+            "{count} cannot fill {wanted} folds. Lower {n_folds}.",
+            count=counted(n_groups, unit),
+            wanted=n_folds,
         )
     if is_regressor(estimator):
         kind = model_selection.GroupKFold(n_folds, shuffle=True, random_state=seed)
         return list(kind.split(y, y, groups))
     sizes = pd.Series(groups).groupby(y).nunique()
     if lone := sizes.index[sizes < 2].tolist():
-        raise ValueError(
-            f"Cross-validation needs 2 {unit}s a class, and these have 1: {examples(lone, 20)}."
-            " Merge them with others, or leave them out with --min-class-size."
+        raise OptionError(
+            "Cross-validation needs 2 {unit}s a class, and these have 1: {classes}. Merge them "
+            "with others, or leave them out with {min_class_size}.",
+            unit=unit,
+            classes=examples(lone, 20),
         )
+    if n_groups == n_folds:
+        return list(model_selection.LeaveOneGroupOut().split(y, y, groups))
     stratified = (
         model_selection.StratifiedKFold
         if table.groups is None
@@ -167,7 +155,11 @@ def _split(
         splits = list(stratified(n_folds, shuffle=True, random_state=seed).split(y, y, groups))
     for train, _ in splits:
         if absent := sorted(set(y) - set(y[train])):
-            raise ValueError(f"One fold holds every {unit} of {examples(absent)}. Raise --folds.")
+            raise OptionError(
+                "One fold holds every {unit} of {classes}. Raise {n_folds}.",
+                unit=unit,
+                classes=examples(absent),
+            )
     return [(train, held_out) for train, held_out in splits if len(held_out)]
 
 

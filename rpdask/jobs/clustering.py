@@ -32,7 +32,7 @@ def describe(model: Any, X: pd.DataFrame, clusters: Any, labels: "pd.Series[Any]
     sizes = pd.Series(clusters).value_counts().sort_index()
     parts = ["Rows in each cluster: " + ", ".join(f"{c}: {size:,}" for c, size in sizes.items())]
     if isinstance(model, MixtureModel):
-        chosen = ", chosen from the data" * bool(model.scores_)
+        chosen = ", chosen from the data" if model.scores_ else ""
         parts.insert(
             0,
             f"{counted(model.n_components_, 'cluster')}{chosen}. "

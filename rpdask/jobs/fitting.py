@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
-from rpdask.messages import counted, examples
+from rpdask.messages import OptionError, counted, examples
 from rpdask.tables.cells import find_notation, respell
 from rpdask.tables.preparation import Preparation
-from rpdask.tables.table import Table
+from rpdask.tables.table import Table, leave_out
 
 Say = Callable[[str], None]
 
@@ -21,13 +22,15 @@ def check_classes(table: Table, least_rows: int, say: Say) -> list[str]:
     assert table.labels is not None
     counts = table.labels.value_counts().sort_index()
     if len(counts) > max(20, len(table) / 2):
-        raise ValueError(
-            f"The label column {table.labels.name!r} has {len(counts):,} different values in "
-            f"{counted(len(table), 'row')}. Name the column of classes with --label, or give "
-            "--regress to predict a number."
+        raise OptionError(
+            "The label column {name!r} has {count:,} different values in {rows}. Name the column "
+            "of classes with {label}, or give {regress} to predict a number.",
+            name=table.labels.name,
+            count=len(counts),
+            rows=counted(len(table), "row"),
         )
     shown = [f"{name!r} {count:,}" for name, count in counts.items()]
-    say(f"Classes: {', '.join(shown[:30])}{' and more' * (len(shown) > 30)}.")
+    say(f"Classes: {', '.join(shown[:30])}{' and more' if len(shown) > 30 else ''}.")
     small = counts.index[counts < least_rows].tolist()
     if small and len(small) > len(counts) - 2:
         raise ValueError(f"Fewer than two classes have {least_rows} rows.")
@@ -43,7 +46,7 @@ def without_classes(table: Table, small: list[str], say: Say) -> Table:
     if not unwanted.any():
         return table
     say(f"Left out {counted(int(unwanted.sum()), 'row')} of small classes: {examples(small, 30)}.")
-    return table.take(~unwanted)
+    return leave_out(table, unwanted, "of small classes")
 
 
 def with_amounts(table: Table) -> Table:
@@ -52,8 +55,10 @@ def with_amounts(table: Table) -> Table:
     notation = find_notation([table.labels.iloc[:1000]], ";")
     amounts, _ = notation.parse(table.labels)
     if strays := table.labels[~np.isfinite(amounts)].tolist():
-        raise ValueError(
-            f"--regress needs numbers in {table.labels.name!r}, not {examples(strays)}."
+        raise OptionError(
+            "{regress} needs numbers in {name!r}, not {strays}.",
+            name=table.labels.name,
+            strays=examples(strays),
         )
     return replace(table, labels=pd.Series(amounts, name=table.labels.name))
 
@@ -65,6 +70,8 @@ def fit_table(estimator: Any, table: Table, say: Say = lambda note: None) -> Any
         say(f"Left out {counted(len(empty), 'feature')} with no values: {examples(empty)}.")
     if n_missing := preparation.count_missing(table):
         say(f"Filled {counted(n_missing, 'missing cell')} with the columns' medians.")
-    model = clone(estimator).fit(preparation.apply(table), table.labels)
+    grouped = table.groups is not None and has_fit_parameter(estimator, "groups")
+    more = {"groups": table.groups} if grouped else {}
+    model = clone(estimator).fit(preparation.apply(table), table.labels, **more)
     model.preparation_ = preparation
     return model

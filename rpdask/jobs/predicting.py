@@ -9,51 +9,80 @@ from sklearn.base import is_classifier, is_regressor
 
 from rpdask._files import PathLike
 from rpdask.jobs.fitting import Say
-from rpdask.messages import counted, examples
+from rpdask.messages import OptionError, counted, examples
 from rpdask.tables import names
-from rpdask.tables.alignment import Schema, read_aligned
-from rpdask.tables.cells import respell
-from rpdask.tables.labels import clean_labels, join_labels
+from rpdask.tables.alignment import Schema, in_levels, read_aligned
+from rpdask.tables.formats.opening import naming_file
+from rpdask.tables.labels import clean_labels, find_groups
 from rpdask.tables.preparation import Preparation
-from rpdask.tables.sources import blaming
+from rpdask.tables.roles import Request
+from rpdask.tables.sample_sheet import SampleSheet, join_labels
 from rpdask.tables.table import Format, Table
 from rpdask.tables.writer import beside_ids
 
 _DIGITS = 6
 
 
-def read_like(path: PathLike, train: Table, options: dict[str, Any], say: Say) -> Table:
+def read_like(
+    path: PathLike, train: Table, options: dict[str, Any], say: Say, fill_absent: bool = False
+) -> Table:
     """Read labelled test rows as the training table's columns. `options` are `read_table`'s."""
     form = Format(**{name: options[name] for name in vars(Format()) if name in options})
-    preparation, groups = Preparation.learn(train), options.get("groups")
-    inside = [] if train.groups is None or "labels_file" in options else [str(train.groups.name)]
-    schema = replace(preparation.schema, ids=preparation.schema.ids + inside)
-    chunks = list(read_aligned(path, schema, form, say, drop=options.get("drop", ())))
-    parts = {
-        name: [getattr(x, name) for x in chunks] for name in ("numbers", "words", "ids", "labels")
-    }
-    table = Table(
-        **{k: pd.concat(v, ignore_index=True) for k, v in parts.items() if v[0] is not None}
-    )
-    table = _in_levels(table, preparation.levels)
+    groups = options.get("groups") or None
+    sheet = None
     if "labels_file" in options:
-        tab, label = options.get("labels_sheet"), options.get("label")
-        table = join_labels(table, options["labels_file"], tab, label, groups)
-    with blaming(path):
+        sheet = SampleSheet(
+            options["labels_file"],
+            options.get("labels_sheet"),
+            options.get("labels_id"),
+            options.get("label"),
+            groups,
+        )
+    preparation = Preparation.learn(train)
+    # The column of groups is read as one more ID.
+    subject = [] if train.groups is None else [str(train.groups.name)]
+    schema = replace(preparation.schema, ids=preparation.schema.ids + subject)
+    request = Request(
+        label=options.get("label"),
+        id_column=None if subject and not form.genes_in_rows else options.get("id_column"),
+        groups=groups,
+        drop=options.get("drop", ()),
+        columns=options.get("columns", ()),
+        labelled=False,
+        has_sheet=sheet is not None,
+    )
+    table = _join_chunks(list(read_aligned(path, schema, form, request, say, fill_absent)))
+    table = in_levels(table, preparation.levels)
+    if groups and (place := names.match(subject, list(table.ids))[0]) is not None:
+        table = replace(table, groups=table.ids.iloc[:, place])
+    if sheet is not None:
+        table = join_labels(replace(table, missing=form.missing), sheet)
+    with naming_file(path):
         if table.labels is None:
-            raise ValueError(f"it has no column {schema.label!r} to score the predictions against.")
-        for name in inside:
-            place = names.find_column(name, list(table.ids), "--groups")
-            table = replace(table, groups=table.ids.iloc[:, place])
+            raise OptionError(
+                "it has no column {name!r} to score the predictions against. If its labels are in "
+                "another file, give {test_labels}.",
+                name=schema.label,
+            )
+        if groups and table.groups is None:
+            raise OptionError("it has no column {name!r} for {groups}.", name=groups)
         table = clean_labels(table)
+    if "groups" not in options:
+        table = find_groups(table)
     for note in table.notes:
         say(note)
     return table
 
 
-def _in_levels(table: Table, levels: dict[str, list[Any]]) -> Table:
-    words = {name: respell(cells, levels[name]) for name, cells in table.words.items()}
-    return replace(table, words=pd.DataFrame(words, table.words.index))
+def _join_chunks(chunks: list[Table]) -> Table:
+    if len(chunks) == 1:
+        return chunks[0]
+    parts = {
+        name: [getattr(x, name) for x in chunks] for name in ("numbers", "words", "ids", "labels")
+    }
+    return Table(
+        **{k: pd.concat(v, ignore_index=True) for k, v in parts.items() if v[0] is not None}
+    )
 
 
 def classify(model: Any, X: Any) -> tuple[Any, Any, Any]:
@@ -83,13 +112,16 @@ class _Unprepared:
 
 
 def predict_file(
-    model: Any, path: PathLike, given: Format, say: Say, **options: Any
+    model: Any, path: PathLike, given: Format, say: Say, fill_absent: bool = False, **options: Any
 ) -> Iterator[pd.DataFrame]:
     """Yield the predictions for a file's rows, in order, a chunk at a time."""
     preparation = getattr(model, "preparation_", None) or _Unprepared(model)
-    levels, n_missing, unseen = preparation.levels, 0, set[str]()
-    for chunk in read_aligned(path, preparation.schema, given, say, **options):
-        table = _in_levels(chunk, levels)
+    levels = preparation.levels
+    request = Request(**options, labelled=False)
+    n_missing = 0
+    unseen: set[str] = set()
+    for chunk in read_aligned(path, preparation.schema, given, request, say, fill_absent):
+        table = in_levels(chunk, levels)
         for name, cells in table.words.items():
             unseen.update(f"{name}={x}" for x in set(cells.dropna()) - set(levels[name]))
         n_missing += preparation.count_missing(table)

@@ -125,5 +125,5 @@ PARTS: dict[str, Part] = {
     "family": Part(Family, ("covariance", "floors", "level_counts")),
     "encoding": Part(Encoding, ("scaling", "floors", "search_floors", "levels")),
     "preparation": Part(Preparation, ("schema", "medians", "levels")),
-    "schema": Part(Schema, ("numeric", "text", "ids", "label", "columns")),
+    "schema": Part(Schema, ("numeric", "text", "ids", "label", "columns", "missing")),
 }

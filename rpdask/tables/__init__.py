@@ -1,5 +1,6 @@
 """The one reader of users' tables: CSV and its kin, Excel, Parquet and ARFF.
 
-A file becomes a `Sheet` of named columns (`sources`, `delimited`, `layout`), whose cells become
-numbers (`cells`), and whose columns get their roles (`reader`, `alignment`).
+`reader` takes three steps. A module of `formats` gives a `Grid` of typed cells, `roles` gives each
+column its role, and `building` makes the `Table`. `sample_sheet` then joins a second file of
+labels. New rows for a fitted model go through `alignment` and `preparation`.
 """

@@ -1,123 +1,165 @@
-"""Bring in labels from a second file, and tidy them."""
+"""Tidy a table's labels and groups, and guard against features that only restate the labels."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rpdask._files import PathLike
-from rpdask.messages import counted, examples
+from rpdask._typing import Floats, Integers
+from rpdask.messages import Option, OptionError, counted, examples
 from rpdask.tables import names
-from rpdask.tables.cells import is_word, tidy_labels
-from rpdask.tables.sources import blaming, open_sheet
-from rpdask.tables.table import Format, Table
+from rpdask.tables.cells import is_number, tidy_labels
+from rpdask.tables.table import Table, leave_out, locate, noted
+
+_MIN_ROWS_TO_JUDGE = 8
+_MIN_GROUPS_OF_OTHER_IDS = 5  # Fewer, in a column such as plate_id, are batches and not subjects.
+
+
+def _tidy(cells: "pd.Series[Any]") -> tuple["pd.Series[Any]", list[str]]:
+    if isinstance(cells.dtype, pd.CategoricalDtype):  # The file lists its levels.
+        return cells.astype(object), []
+    return tidy_labels(cells)
 
 
 def clean_labels(table: Table, required: bool = True) -> Table:
     """Merge spellings, and leave out rows that have no label."""
-    if table.labels is None:
-        return table
-    labels, merged = tidy_labels(table.labels)
-    notes = [*table.notes, *(f"One class: {spellings}." for spellings in merged)]
-    table, known = replace(table, labels=labels, notes=notes), labels.notna().to_numpy()
-    if not known.any():
-        raise ValueError(f"the label column {labels.name!r} is empty.")
-    if required and not known.all():
-        notes.append(f"Left out {counted(int((~known).sum()), 'row')} with no label.")
-        table = table.take(known)
+    if table.labels is not None:
+        labels, merged = _tidy(table.labels)
+        table = noted(replace(table, labels=labels), *(f"One class: {x}." for x in merged))
+        if required and labels.isna().all():
+            raise ValueError(f"the label column {labels.name!r} is empty.")
+        if required:
+            table = leave_out(table, labels.isna(), "with no label")
+        elif labels.isna().all():
+            table = replace(table, labels=None)
     if table.groups is not None:
-        groups, _ = tidy_labels(table.groups)
-        if groups.isna().any():
+        groups, _ = _tidy(table.groups)
+        if len(lacking := np.flatnonzero(groups.isna())):
             raise ValueError(
-                f"{groups.name!r} has no group in {counted(groups.isna().sum(), 'row')}."
+                f"{groups.name!r} has no group in {counted(len(lacking), 'row')}, starting with "
+                f"{locate(table, lacking[0])}. Give each row its group."
             )
         table = replace(table, groups=groups)
     return table
 
 
-def join_labels(
-    table: Table, path: PathLike, tab: str | None, label: str | None, groups: str | None
-) -> Table:
-    """Join on sample ID, and list the samples that only one file has."""
-    with blaming(path):
-        if table.ids.shape[1] == 0:
-            raise ValueError(
-                "the data have no ID column to join these labels on. Name it with --id."
+def find_groups(table: Table) -> Table:
+    """Take an ID that repeats for the groups, since one subject's rows give each other away."""
+    if table.labels is None or table.groups is not None:
+        return table
+    columns = [cells for _, cells in table.ids.items()]
+    if table.annotations is not None:
+        columns += [
+            cells
+            for name, cells in table.annotations.items()
+            if names.is_id_name(str(name)) or names.is_subject_name(str(name))
+        ]
+    usable: list[pd.Series[Any]] = []
+    too_few: list[pd.Series[Any]] = []
+    for cells in columns:
+        if cells.is_unique:
+            continue
+        groups = tidy_labels(cells)[0].rename(cells.name or "ID")
+        alone = pd.Series([f"(row {i + 1})" for i in range(len(groups))], dtype=object)
+        groups = groups.where(groups.notna(), alone)
+        if groups.is_unique or groups.nunique() == 1:
+            continue
+        least = 2 if names.is_subject_name(str(cells.name)) else _MIN_GROUPS_OF_OTHER_IDS
+        (usable if _can_split(groups, table.labels, least) else too_few).append(groups)
+    if usable:
+        coarsest = min(usable, key=pd.Series.nunique)
+        note = f"{coarsest.name!r} repeats, so it is taken for the groups, which are never split."
+        return noted(replace(table, groups=coarsest), note)
+    for groups in too_few:
+        table = noted(
+            table,
+            f"{groups.name!r} repeats, but has too few values to be taken for the groups. If its "
+            "rows belong together, name it as the groups, or the error will be too low.",
+        )
+    return table
+
+
+def _can_split(groups: "pd.Series[Any]", labels: "pd.Series[Any]", least: int) -> bool:
+    """Tell whether most rows are of classes that have at least this many groups."""
+    if groups.nunique() < least:
+        return False
+    values = labels.dropna().unique()
+    if len(values) > 5 and all(map(is_number, values)):  # They are amounts, and not classes.
+        return True
+    found = groups.groupby(labels.to_numpy()).agg(["nunique", "size"])
+    enough = found["nunique"] >= found["size"].clip(upper=least)
+    return bool(found["size"][enough].sum() > len(groups) / 2)
+
+
+def _class_codes(table: Table) -> Integers | None:
+    """Number the classes, if there are rows enough for a perfect split to be no accident."""
+    if table.labels is None or table.labels.hasnans or len(table) < _MIN_ROWS_TO_JUDGE:
+        return None
+    codes, classes = pd.factorize(table.labels)
+    return codes if 2 <= len(classes) <= len(table) / 3 else None
+
+
+def ask_about_hidden_ids(table: Table, kept: Sequence[str]) -> None:
+    """Refuse a column of distinct whole numbers that could be an ID, and separates the classes."""
+    codes = _class_codes(table)
+    values = table.numbers.to_numpy()
+    if codes is None or not values.size:
+        return
+    whole = _is_whole(values[:100]).all(axis=0)
+    among_counts = whole.mean() > 0.5
+    # Among counts, a marker gene may do the same. There an ID stands at an edge, and is a long
+    # number that barely changes from one sample to the next.
+    candidates = np.flatnonzero(whole)
+    if among_counts:
+        candidates = np.union1d(candidates[:3], candidates[-3:])
+    for j in candidates:
+        name = table.numbers.columns[j]
+        if name in kept or len(np.unique(values[:100, j])) < len(values[:100]):
+            continue
+        order = np.argsort(values[:, j])
+        ordered = values[order, j]
+        gaps = np.diff(ordered)
+        if not (_is_whole(ordered).all() and (gaps > 0).all()):
+            continue
+        if among_counts and np.median(gaps) > np.median(ordered) / 200:
+            continue
+        n_runs = np.count_nonzero(np.diff(codes[order])) + 1
+        if n_runs <= max(codes.max() + 1, min(len(codes) // 10, 3 * (codes.max() + 1))):
+            raise OptionError(
+                "column {name!r} holds distinct whole numbers that alone separate the classes, as "
+                "an ID can. Give {as_id} if it is one, or {as_feature} if it is a measurement.",
+                name=name,
+                as_id=Option("id_column", name),
+                as_feature=Option("keep", name),
             )
-        cells = _read_all(path, tab, None, [name for name in (label, groups) if name])
-        key, samples, places = _best_join(table.ids, cells)
-        # What looked like a header may be a sample and its class.
-        if 0 in names.match(samples, [key]) or (
-            not label and cells.columns[-1] in set(cells.iloc[:, -1])
-        ):
-            cells = _read_all(path, tab, False, [])
-            key, samples, places = _best_join(table.ids, cells)
-        theirs = cells[key].str.strip()
-        found = places >= 0
-        if not found.any():
-            raise ValueError(
-                f"none of its samples ({examples(theirs.tolist())}) is in the data "
-                f"({examples(samples)})."
-            )
-        twice = theirs[theirs.duplicated() & (theirs != "")].tolist()
-        if twice:
-            raise ValueError(f"some samples stand twice: {examples(twice)}.")
-
-        def column(name: str, option: str) -> "pd.Series[Any]":
-            values = cells.iloc[:, names.find_column(name, cells.columns.tolist(), option)]
-            return values.iloc[places[found]].reset_index(drop=True)
-
-        labels = column(label or _usual_label(cells, key), "--label")
-        grouping = None if groups is None else column(groups, "--groups")
-    notes = [*table.notes, f"Joined {path} on its column {key or 1!r}."]
-    if absent := [sample for sample, there in zip(samples, found, strict=True) if not there]:
-        notes.append(
-            f"Left out {counted(len(absent), 'sample')} not in {path}: {examples(absent, 20)}."
-        )
-    if unused := np.delete(theirs.to_numpy(), places[found]).tolist():
-        notes.append(
-            f"{path} has {counted(len(unused), 'sample')} not in the data: {examples(unused, 20)}."
-        )
-    return replace(table.take(found), labels=labels, groups=grouping, notes=notes)
 
 
-def _read_all(
-    path: PathLike, tab: str | None, header: bool | None, hints: list[str]
-) -> pd.DataFrame:
-    sheet = open_sheet(path, Format(decimal=".", header=header, sheet=tab), hints)
-    chunks = list(sheet.chunks(range(len(sheet.names))))
-    if not chunks:
-        raise ValueError("it has a header, but no rows.")
-    return pd.concat(chunks, ignore_index=True).set_axis(sheet.names, axis=1)
+def without_coded_labels(table: Table, kept: Sequence[str]) -> Table:
+    """With genes in rows, set aside a top or bottom row that only numbers the classes."""
+    codes = _class_codes(table)
+    values = table.numbers.to_numpy()
+    if codes is None:
+        return table
+    coded = []
+    for j in sorted({*range(values.shape[1])[:5], *range(values.shape[1])[-5:]}):
+        levels = np.unique(values[:, j])
+        pairs = np.unique(np.c_[values[:, j], codes], axis=0)
+        one_to_one = _is_whole(levels).all() and len(levels) == len(pairs) == codes.max() + 1
+        # In a table of genotypes or mutations, a real feature may look the same.
+        if one_to_one and np.isin(values[:, :1000], levels).mean() < 0.5 and levels.max() < 10:
+            coded.append(table.numbers.columns[j])
+    coded = [name for name in coded if name not in kept]
+    if not coded:
+        return table
+    account = table.account.copy()
+    entries = (account["role"] == "feature") & account["name"].isin(coded)
+    account.loc[entries, ["role", "reason"]] = ["annotation", "it numbers the classes"]
+    columns = [name for name in table.columns if name not in coded]
+    table = replace(table, numbers=table.numbers[columns], columns=columns, account=account)
+    return noted(table, f"Not a feature, since it only numbers the classes: {examples(coded)}.")
 
 
-def _best_join(ids: pd.DataFrame, cells: pd.DataFrame) -> tuple[str, list[str], Any]:
-    """Find the pair of ID columns that match best. Unnamed row numbers are a last resort."""
-    keys = [
-        key
-        for j, key in enumerate(cells)
-        if j == 0
-        or key in ids
-        or names.is_id_name(key)
-        or any(map(is_word, cells[key].str.strip()))
-    ]
-    joins = []
-    for ours, key in product(ids, keys):
-        samples, theirs = ids[ours].str.strip().tolist(), cells[key].str.strip().tolist()
-        places = np.array([-1 if j is None else j for j in names.match(samples, theirs)])
-        n_matched = len(set(places.tolist()) - {-1})
-        counting = any(
-            not name and x[0].isdecimal() for name, x in ((ours, samples), (key, theirs))
-        )
-        joins.append(((n_matched > 0 and not counting, n_matched), key, samples, places))
-    return max(joins, key=lambda join: join[0])[1:]
-
-
-def _usual_label(cells: pd.DataFrame, key: str) -> str:
-    others = [name for name in cells if name != key and not names.is_id_name(name)]
-    usual = [name for name in others if name.casefold() in names.LABEL_NAMES] or others
-    if len(usual) != 1:
-        raise ValueError(f"name the column of classes with --label: {examples(list(cells), 8)}.")
-    return usual[0]
+def _is_whole(values: Floats) -> Any:
+    return (values == np.floor(values)) & (values >= 0)

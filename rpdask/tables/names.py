@@ -3,22 +3,35 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from fnmatch import translate
 
-from rpdask.messages import examples
+from rpdask.messages import Option, OptionError, examples
 
 LABEL_NAMES = ("label", "class", "target")
+_SUBJECT = r"(patient|subject|animal|mouse|donor|participant|individual)"
+_NUMBER = r"[ _.-]?(|id|no\.?|nr\.?|num|number|name|code|code[ _.-]number|#)"
+_SUBJECT_NAME = re.compile(rf"(?i)(.*[ _.-])?{_SUBJECT}{_NUMBER}|FID")
 _ID_NAME = re.compile(
-    r"(?i:|id|id_ref|index|samples|row\.?names|unnamed: 0(\.\d+)?|__index_level_\d+__"
-    r"|.*[ _.-]id|no\.|#"
-    r"|(sample|patient|subject|animal|mouse|row)[ _.-]?(|id|no\.?|nr\.?|number|name))|.*[a-z]I[Dd]"
+    r"(?i:|id_ref|index|samples|row\.?names|unnamed: 0(\.\d+)?|__index_level_\d+__"
+    r"|.*[ _.-](id|barcode)|no\.|#|identifier|accession|mrn"
+    rf"|#?(id|barcode|sample|row|{_SUBJECT}){_NUMBER})|.*[a-z]I[Dd]"
 )
+_DECIMAL = re.compile(r"0*(\d+)(?:[.,](\d*?)0*)?")
 _NUMBERED = re.compile(r"column \d+")
 _REPEATED = re.compile(r".* \(copy \d+\)")
 
 
 def loose(name: str) -> str:
-    """Forget case and punctuation, and the X that R puts before a digit."""
-    return re.sub(r"[\W_]", ".", re.sub(r"^X(?=\d)", "", name.strip())).casefold()
+    """Forget case, punctuation, the X that R puts before a digit, and a number's idle zeros."""
+    name = re.sub(r"^X(?=\d)", "", name.strip())
+    if len(name) < 30 and (number := _DECIMAL.fullmatch(name)):
+        return ".".join(filter(None, number.groups()))
+    return re.sub(r"[\W_]", ".", name).casefold()
+
+
+def is_subject_name(name: str) -> bool:
+    """Tell whether an ID column with this name stands for people, animals or families."""
+    return _SUBJECT_NAME.fullmatch(name) is not None
 
 
 def is_id_name(name: str) -> bool:
@@ -71,11 +84,21 @@ def _opposite(one: str, other: str) -> bool:
     return any({a, b} == {"+", "-"} for a, b in zip(one[::-1], other[::-1], strict=False))
 
 
-def find_column(wanted: str, names: Sequence[str], option: str) -> int:
-    """Find a column by its name, its number from 1, "first" or "last"."""
+def find_name(wanted: str, names: Sequence[str], option: str) -> int | None:
+    """Find a column by its name alone. `option` is the argument that gave the name."""
     (place,) = match([wanted.strip()], names)
     if place is not None and f"{names[place]} (copy 2)" in names:
-        raise ValueError(f"several columns are named {wanted!r}. Give {option} the number of one.")
+        raise OptionError(
+            "several columns are named {wanted!r}. Give {option} the number of one.",
+            wanted=wanted,
+            option=Option(option),
+        )
+    return place
+
+
+def find_column(wanted: str, names: Sequence[str], option: str) -> int:
+    """Find a column by its name, its number from 1, "first" or "last"."""
+    place = find_name(wanted, names, option)
     if place is None:
         place = {"first": 0, "last": len(names) - 1}.get(wanted.casefold())
     if place is None and re.fullmatch(r"-?\d{1,9}", wanted) and 0 < abs(int(wanted)) <= len(names):
@@ -86,5 +109,28 @@ def find_column(wanted: str, names: Sequence[str], option: str) -> int:
             if is_numbered(names)
             else f"Its columns are {examples(names, 8)}, ending with {names[-1]!r}."
         )
-        raise ValueError(f"there is no column {wanted!r} for {option}. {known}")
+        raise OptionError(
+            "there is no column {wanted!r} for {option}. {known}",
+            wanted=wanted,
+            option=Option(option),
+            known=known,
+        )
     return place
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], option: str) -> list[int]:
+    """Find the columns of a repeatable option. A value may be a list with commas, or hold a *."""
+    places = []
+    for name in split_lists(wanted, names):
+        if "*" in name and name not in names:
+            pattern = re.compile(translate(re.sub(r"[\[?]", r"[\g<0>]", name)), re.IGNORECASE)
+            if found := [j for j, each in enumerate(names) if pattern.match(each)]:
+                places += found
+                continue
+        places.append(find_column(name, names, option))
+    return places
+
+
+def split_lists(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Split each value at its commas, unless it is a name as it stands."""
+    return [x for value in wanted for x in ([value] if value in names else value.split(","))]

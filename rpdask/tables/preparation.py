@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rpdask._typing import Floats
-from rpdask.data.filling import MAX_LEVELS, indicators
+from rpdask.data.filling import MAX_LEVELS, fill, indicators, learn_fill_values
+from rpdask.messages import OptionError
 from rpdask.tables.alignment import Schema
 from rpdask.tables.table import Table
 
@@ -22,24 +23,25 @@ class Preparation:
     @classmethod
     def learn(cls, table: Table) -> "Preparation":
         """Learn from training rows. A feature with no value in any of them is left out."""
-        values = table.numbers.to_numpy()
-        missing = np.isnan(values)
-        known = ~missing.all(axis=0)
-        medians = np.median(values, axis=0)
-        holed = known & missing.any(axis=0)
-        medians[holed] = np.nanmedian(values[:, holed], axis=0)
+        medians = learn_fill_values(table.numbers.to_numpy())
+        known = ~np.isnan(medians)
         levels = {name: sorted(cells.dropna().unique()) for name, cells in table.words.items()}
         for name, found in levels.items():
             if len(found) > MAX_LEVELS:
-                raise ValueError(
-                    f"Column {name!r} has {len(found)} different values, and at most {MAX_LEVELS} "
-                    "can be encoded. Leave it out with --drop."
+                raise OptionError(
+                    "Column {name!r} has {count} different values, and at most {most} can be "
+                    "encoded. Leave it out with {drop}.",
+                    name=name,
+                    count=len(found),
+                    most=MAX_LEVELS,
                 )
         if not known.any() and not any(levels.values()):
             raise ValueError("Every feature is empty in the training rows.")
         label = None if table.labels is None else str(table.labels.name)
         numeric = table.numbers.columns[known].tolist()
-        schema = Schema(numeric, list(levels), list(table.ids), label, table.columns)
+        schema = Schema(
+            numeric, list(levels), list(table.ids), label, table.columns, [*table.missing]
+        )
         return cls(schema, medians[known], levels)
 
     def count_missing(self, table: Table) -> int:
@@ -52,7 +54,7 @@ class Preparation:
         """Fill missing cells, and encode text. A level that training lacked is all zeros."""
         names = list(self.schema.numeric)
         values = table.numbers.reindex(columns=names).to_numpy(np.float64)
-        parts = [np.where(np.isnan(values), self.medians, values)]
+        parts = [fill(values, self.medians)]
         for name, levels in self.levels.items():
             cells = table.words.get(name, pd.Series(index=table.words.index, dtype=object))
             parts.append(indicators(cells, levels).T)

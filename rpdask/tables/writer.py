@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from rpdask._files import PathLike, atomic_write
+from rpdask._files import PathLike, atomic_write, naming_full_disk
 from rpdask.tables.names import keep_apart
 
 # A spreadsheet runs such a cell as a formula, unless it is a number or a bare sign.
@@ -29,7 +29,7 @@ def write_table(chunks: Iterable[pd.DataFrame], path: PathLike | None) -> int:
     suffix, n_rows = Path(name.removesuffix(".gz")).suffix, 0
     if suffix in (".xlsx", ".xls", ".ods", ".arff"):
         raise ValueError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
-    with ExitStack() as stack:
+    with naming_full_disk(path or "standard output"), ExitStack() as stack:
         file: Any = sys.stdout.buffer if path is None else stack.enter_context(atomic_write(path))
         if name.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="wb", compresslevel=3))
@@ -45,19 +45,20 @@ def write_table(chunks: Iterable[pd.DataFrame], path: PathLike | None) -> int:
                 writer.write_table(columns)
             else:
                 separator = "\t" if suffix == ".tsv" else ","
-                text = inert(chunk).to_csv(sep=separator, index=False, header=n_rows == 0)
+                text = escape_formulas(chunk).to_csv(sep=separator, index=False, header=n_rows == 0)
                 file.write(text.encode())
             n_rows += len(chunk)
+        file.flush()
     return n_rows
 
 
-def inert(frame: pd.DataFrame) -> pd.DataFrame:
+def escape_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     """Put an apostrophe before each name or cell that a spreadsheet would run."""
     frame = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[name] = frame[name].map({cell: _inert(cell) for cell in frame[name].unique()})
-    return frame.rename(columns=_inert)
+        frame[name] = frame[name].map({cell: _escape(cell) for cell in frame[name].unique()})
+    return frame.rename(columns=_escape)
 
 
-def _inert(cell: Any) -> Any:
+def _escape(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
