@@ -26,7 +26,7 @@ CELLS = [  # Data, training rows, base, splits.
 
 
 def errors(data, n, base, seed):
-    X, y, X_test, y_test = data.split(n, 1000, seed)
+    X, y, X_test, y_test, _ = data.split(n, 1000, seed)
     y, y_test = (1 + (labels == max(data.y)) for labels in (y, y_test))
     estimate, p1 = "training" if base == "LDA" else "loo", np.mean(y == 1)
     block = f"RPChoose(X, c(y), X_test, 5, 50, '{base}', c{GRID}, 'Gaussian', '{estimate}')"

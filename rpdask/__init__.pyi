@@ -3,6 +3,7 @@ from . import plotting as plotting
 from . import rpensemble as rpensemble
 from .clusters.opening import job_script as job_script
 from .clusters.opening import open_cluster as open_cluster
+from .data.scale_check import ScaleWarning as ScaleWarning
 from .estimators.auto import AutoRPEnsembleClassifier as AutoRPEnsembleClassifier
 from .estimators.classifier import RPEnsembleClassifier as RPEnsembleClassifier
 from .estimators.classifier import delayed_blocks as delayed_blocks
@@ -17,5 +18,6 @@ from .persistence.pickles import load_pickle as load_pickle
 from .studies.running import load_study as load_study
 from .studies.running import run_study as run_study
 from .tables.reader import read_table as read_table
+from .tables.table import Table as Table
 
 __version__: str

@@ -27,6 +27,9 @@ def _base(_: click.Context, __: click.Parameter, given: str | None) -> str | Non
 _FILL_ABSENT = option(
     "--fill-absent", is_flag=True, default=None, help="Treat absent features as missing."
 )
+_ANY_SCALE = option(
+    "--any-scale", is_flag=True, default=None, help="Accept values far from those of training."
+)
 _roles = together(
     "roles",
     option("--label", metavar="COLUMN", help="The classes: a name, a number from 1, or 'last'."),
@@ -125,6 +128,7 @@ def fit(
     options.DROP,
     options.COLUMNS,
     _FILL_ABSENT,
+    _ANY_SCALE,
 )
 @options.file_format
 @click.option("--threads", type=COUNT, metavar="N")
@@ -168,6 +172,7 @@ def predict(
     "of_test",
     option("--test-labels", type=FILE, help="The sample sheet of --test, if it has its own."),
     _FILL_ABSENT,
+    _ANY_SCALE,
 )
 @click.option("--report", type=FILE, help="Write an HTML page with plots.")
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
@@ -206,6 +211,7 @@ def evaluate(
             raise click.UsageError("--report is for classes, so it does not go with --regress.")
     from rpdask.evaluation import cross_validation as evaluation
     from rpdask.jobs import fitting, predicting
+    from rpdask.tables.labels import with_amounts
 
     notes: list[str] = []
     table, small = _read(data, roles, form, model, notes.append)
@@ -219,12 +225,13 @@ def evaluate(
             reading["labels_file"] = of_test["test_labels"]
         held_out = predicting.read_like(test, table, reading, say, "fill_absent" in of_test)
         if model.get("regress"):
-            held_out = fitting.with_amounts(held_out)
+            held_out = with_amounts(held_out)
         else:
             held_out = fitting.without_classes(held_out, small, say)
     with options.opened(cluster):
         if test:
-            result = evaluation.score_on(estimator, table, held_out, bool(report))
+            with predicting.checking_scale(test, refuse="any_scale" not in of_test):
+                result = evaluation.score_on(estimator, table, held_out, bool(report))
         else:
             result = evaluation.cross_validate(estimator, table, folds, repeats, bool(report))
     if as_json:
@@ -259,12 +266,13 @@ def _read(
 ) -> tuple[Any, list[str]]:
     """Give the table, and the classes that were left out of it."""
     from rpdask.jobs import fitting
+    from rpdask.tables.labels import with_amounts
 
     table = rpdask.read_table(data, **_reader_arguments(roles), **form)
     for note in table.notes:
         tell(note)
     if model.get("regress"):
-        return fitting.with_amounts(table), []
+        return with_amounts(table), []
     small = fitting.check_classes(table, roles.get("min_class_size", 1), tell)
     return fitting.without_classes(table, small, tell), small
 

@@ -109,3 +109,16 @@ def _deal_groups(
         fold_of_group[group] = fold
         held[fold] += shares[group]
     return fold_of_group[groups]
+
+
+def draw_train_and_test(
+    n_rows: int, n_train: int, n_test: int, rng: np.random.RandomState, groups: Integers | None
+) -> Fold:
+    """Draw `n_train` rows, and up to `n_test` others from groups that training has no row of."""
+    shuffled = rng.permutation(n_rows)
+    if groups is None:
+        return Fold(shuffled[:n_train], shuffled[n_train : n_train + n_test])
+    turns = rng.permutation(groups.max() + 1)
+    train = shuffled[np.argsort(turns[groups[shuffled]], kind="stable")][:n_train]
+    others = shuffled[~np.isin(groups[shuffled], groups[train])]
+    return Fold(train, others[:n_test])

@@ -9,18 +9,21 @@ import dask
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from rpdask._typing import Matrix
 from rpdask._validation import check_n_jobs
-from rpdask.estimators.inputs import check_rows
+from rpdask.estimators.inputs import check_rows, summarize_training_rows, warn_of_other_scale
 from rpdask.execution.batches import split
 from rpdask.execution.executors import local_executor
 from rpdask.persistence.migrations import state_from_version_1
 from rpdask.persistence.schema import FORMAT_VERSION
 from rpdask.persistence.states import State, get_state, set_state
+from rpdask.tables.labels import with_amounts
+from rpdask.tables.preparation import Preparation, preparation_of, prepare_for
+from rpdask.tables.table import Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Public = TypeVar("Public")
@@ -30,6 +33,8 @@ _CELLS_PER_CHUNK = 2**22
 
 class Estimator(BaseEstimator):
     """The base of the public estimators. It pickles a model as its documented state."""
+
+    _takes_raw_cells = False  # Whether it takes missing cells and text as they are.
 
     def __getstate__(self) -> State:
         return get_state(self)
@@ -45,6 +50,10 @@ class Estimator(BaseEstimator):
         duplicate = object.__new__(type(self))
         duplicate.__dict__.update(vars(self))
         return duplicate
+
+    def _normalize(self, X: Matrix) -> Matrix:
+        """Apply what the fitted model does to each row first. Scales are compared after that."""
+        return X
 
     def _is_consistent(self) -> bool:
         """Tell whether the parts that were loaded fit each other."""
@@ -67,7 +76,10 @@ class TakesSparse:
 
 
 def all_or_nothing(fit: Method) -> Method:
-    """Make `fit` forget the last fit if it succeeds, and change nothing if it fails."""
+    """Make `fit` forget the last fit if it succeeds, and change nothing if it fails.
+
+    The fit then also takes a `Table`, and keeps a summary of its training values.
+    """
 
     @wraps(fit)
     def guarded(self: Any, *args: Any, **options: Any) -> Any:
@@ -76,7 +88,12 @@ def all_or_nothing(fit: Method) -> Method:
             for name in before:
                 if name.endswith("_") and not name.startswith("__"):
                     delattr(self, name)
-            return fit(self, *args, **options)
+            if args and isinstance(args[0], Table):
+                _fit_to_table(fit, self, *args, **options)
+            else:
+                fit(self, *args, **options)
+            summarize_training_rows(self)
+            return self
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
@@ -85,12 +102,29 @@ def all_or_nothing(fit: Method) -> Method:
     return cast(Method, guarded)
 
 
+def _fit_to_table(
+    fit: Callable[..., Any], estimator: Any, table: Table, y: Any = None, *args: Any, **options: Any
+) -> None:
+    """Fit to a table's features, and to its labels and groups unless others are given."""
+    if y is None and table.labels is not None:
+        y = with_amounts(table).labels if is_regressor(estimator) else table.labels
+    if has_fit_parameter(estimator, "groups") and not args and options.get("groups") is None:
+        options["groups"] = table.groups
+    estimator.preparation_ = Preparation.learn(table)
+    for name, value in options.items():
+        if isinstance(value, Table):  # Validation rows.
+            options[name] = prepare_for(estimator, value)
+    fit(estimator, preparation_of(estimator).apply(table), y, *args, **options)
+
+
 def lazy_on_dask(method: Method) -> Method:
-    """Make a method of rows X give a lazy result, chunk by chunk, for a Dask array or frame."""
+    """Make a method of rows X take a `Table`, and be lazy on a Dask array or frame."""
 
     @wraps(method)
     def dispatched(self: Any, X: Any) -> Any:
         check_is_fitted(self)
+        if isinstance(X, Table):
+            X = prepare_for(self, X)
         if not dask.is_dask_collection(X):
             return method(self, X)
         serial = copy.copy(self)
@@ -129,6 +163,7 @@ def by_chunks(
 ) -> NDArray[Any]:
     """Check X, and apply `function` to it on threads. `width` is the floats it needs for a row."""
     X = check_rows(estimator, X, reset=False)
+    warn_of_other_scale(estimator, X)
     executor = local_executor(check_n_jobs(getattr(estimator, "n_jobs", None)))
     most = max(_CELLS_PER_CHUNK // (X.size // X.shape[0] + width + 1), 64)
     # Each chunk reads the whole model, so small ones are wasteful.

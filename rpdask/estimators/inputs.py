@@ -1,5 +1,6 @@
 """Check the rows and labels that users bring."""
 
+import warnings
 from typing import Any
 
 import dask
@@ -11,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from rpdask._typing import Floats, Integers, Matrix
+from rpdask.data import scale_check
 from rpdask.data.scaling import MAX_MAGNITUDE
 from rpdask.execution.memory import check_memory
 from rpdask.messages import OptionError
@@ -60,7 +62,30 @@ def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
             f"{column}{'' if names is None else f' ({names[column]!r})'}, counting from 0. "
             "Fill missing cells first, for example with sklearn.impute.SimpleImputer in a pipeline."
         )
+    if reset:
+        sample_training_rows(estimator, X)
     return X
+
+
+def sample_training_rows(estimator: Any, X: Matrix) -> None:
+    """Set some rows aside, which `summarize_training_rows` takes once the fit has ended."""
+    estimator._training_sample = scale_check.spread_rows(X, scale_check.N_TRAINING_ROWS)
+
+
+def summarize_training_rows(estimator: Any) -> None:
+    """Keep the scale of the training rows, as the fitted estimator normalizes them."""
+    sample = vars(estimator).pop("_training_sample", None)
+    summary = None if sample is None else scale_check.summarize(estimator._normalize(sample))
+    if summary is not None:
+        estimator.value_summary_ = summary
+
+
+def warn_of_other_scale(estimator: Any, X: Matrix) -> None:
+    """Warn if most rows are far from the scale of the training rows."""
+    if hasattr(estimator, "value_summary_"):
+        rows = estimator._normalize(scale_check.spread_rows(X, scale_check.N_NEW_ROWS))
+        if mismatch := scale_check.describe_mismatch(estimator.value_summary_, rows):
+            warnings.warn(mismatch, scale_check.ScaleWarning, stacklevel=2)
 
 
 def _is_finite(values: NDArray[Any]) -> bool:

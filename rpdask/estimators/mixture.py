@@ -16,7 +16,7 @@ from rpdask._typing import Floats, Integers
 from rpdask._validation import check_amount, check_choice, check_count, check_n_jobs
 from rpdask.data.seeds import draw_seed
 from rpdask.estimators.base import Estimator, all_or_nothing, lazy_on_dask, public
-from rpdask.estimators.inputs import in_memory
+from rpdask.estimators.inputs import in_memory, sample_training_rows, warn_of_other_scale
 from rpdask.estimators.mixture_views import MixtureViews
 from rpdask.estimators.tall import TallRows
 from rpdask.execution.batches import split
@@ -74,6 +74,8 @@ class MixtureModel(MixtureViews, DensityMixin, Estimator):
         The criterion, per row and higher for better, at each number of clusters that was tried.
     """
 
+    _takes_raw_cells = True
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -122,6 +124,7 @@ class MixtureModel(MixtureViews, DensityMixin, Estimator):
         numbers, words = split_columns(self, in_memory(X)[0], nominal, reset=True)
         witnesses = np.vstack([numbers, extremes]) if tall else numbers
         self._check_cells(witnesses, words)
+        sample_training_rows(self, numbers)
         self.encoding_ = encoding = Encoding.learn(witnesses, words, self._names())
         self.family_ = family = Family(self.covariance, encoding.floors, encoding.level_counts)
         check_memory(
@@ -255,6 +258,7 @@ class MixtureModel(MixtureViews, DensityMixin, Estimator):
         encoding, densities = self.encoding_, self.mixture_.densities()
         numbers, words = split_columns(self, X, list(encoding.levels), reset=False)
         self._check_cells(numbers, words)
+        warn_of_other_scale(self, numbers)
         width = numbers.shape[1] + int(encoding.level_counts.sum()) + self.n_components_
 
         def of_chunk(rows: slice) -> Any:

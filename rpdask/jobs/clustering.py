@@ -7,7 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from rpdask.estimators.mixture import MixtureModel
 from rpdask.jobs.fitting import Say, fit_table
-from rpdask.messages import counted, examples
+from rpdask.messages import counted
+from rpdask.tables.preparation import preparation_of
 from rpdask.tables.table import Table
 
 _MAX_LINES = 200
@@ -15,16 +16,8 @@ _MAX_LINES = 200
 
 def fit_clusters(estimator: Any, table: Table, say: Say) -> tuple[Any, pd.DataFrame]:
     """Fit a mixture or the ensemble. Also give the rows as it takes them."""
-    if not isinstance(estimator, MixtureModel):
-        model = fit_table(estimator, table, say)
-        return model, model.preparation_.apply(table)
-    X = table.features[
-        [name for name in table.columns if name in table.numbers or name in table.words]
-    ]
-    if empty := X.columns[X.isna().all()].tolist():
-        say(f"Left out {counted(len(empty), 'feature')} with no values: {examples(empty)}.")
-    X = X.drop(columns=empty)
-    return estimator.fit(X), X
+    model = fit_table(estimator, table, say)
+    return model, preparation_of(model).apply(table)
 
 
 def describe(model: Any, X: pd.DataFrame, clusters: Any, labels: "pd.Series[Any] | None") -> str:

@@ -1,17 +1,13 @@
 """Check a table's labels, and fit a model to it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from rpdask.messages import OptionError, counted, examples
-from rpdask.tables.cells import find_notation, respell
-from rpdask.tables.preparation import Preparation
+from rpdask.tables.cells import respell
+from rpdask.tables.preparation import preparation_of
 from rpdask.tables.table import Table, leave_out
 
 Say = Callable[[str], None]
@@ -49,29 +45,11 @@ def without_classes(table: Table, small: list[str], say: Say) -> Table:
     return leave_out(table, unwanted, "of small classes")
 
 
-def with_amounts(table: Table) -> Table:
-    """Read the labels as numbers, for regression."""
-    assert table.labels is not None
-    notation = find_notation([table.labels.iloc[:1000]], ";")
-    amounts, _ = notation.parse(table.labels)
-    if strays := table.labels[~np.isfinite(amounts)].tolist():
-        raise OptionError(
-            "{regress} needs numbers in {name!r}, not {strays}.",
-            name=table.labels.name,
-            strays=examples(strays),
-        )
-    return replace(table, labels=pd.Series(amounts, name=table.labels.name))
-
-
 def fit_table(estimator: Any, table: Table, say: Say = lambda note: None) -> Any:
-    """Fit a copy of the estimator. It keeps, as `preparation_`, how to fill and encode rows."""
-    preparation = Preparation.learn(table)
-    if empty := sorted(set(table.numbers) - set(preparation.schema.numeric)):
+    """Fit a copy of the estimator, and say which features it left out and which cells it filled."""
+    model = clone(estimator).fit(table)
+    if empty := sorted(set(table.numbers) - set(model.preparation_.schema.numeric)):
         say(f"Left out {counted(len(empty), 'feature')} with no values: {examples(empty)}.")
-    if n_missing := preparation.count_missing(table):
+    if n_missing := preparation_of(model).count_missing(table):
         say(f"Filled {counted(n_missing, 'missing cell')} with the columns' medians.")
-    grouped = table.groups is not None and has_fit_parameter(estimator, "groups")
-    more = {"groups": table.groups} if grouped else {}
-    model = clone(estimator).fit(preparation.apply(table), table.labels, **more)
-    model.preparation_ = preparation
     return model

@@ -1,6 +1,8 @@
 """Read new rows as a model's features, and predict them."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +10,14 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
 from rpdask._files import PathLike
+from rpdask.data.scale_check import N_NEW_ROWS, ScaleWarning
 from rpdask.jobs.fitting import Say
-from rpdask.messages import OptionError, counted, examples
+from rpdask.messages import Option, OptionError, counted, examples
 from rpdask.tables import names
-from rpdask.tables.alignment import Schema, in_levels, read_aligned
+from rpdask.tables.alignment import in_levels, read_aligned
 from rpdask.tables.formats.opening import naming_file
 from rpdask.tables.labels import clean_labels, find_groups
-from rpdask.tables.preparation import Preparation
+from rpdask.tables.preparation import Preparation, preparation_of
 from rpdask.tables.roles import Request
 from rpdask.tables.sample_sheet import SampleSheet, join_labels
 from rpdask.tables.table import Format, Table
@@ -93,39 +96,47 @@ def classify(model: Any, X: Any) -> tuple[Any, Any, Any]:
     return *model.decide(shares), shares
 
 
-class _Unprepared:
-    """Stands in for the `Preparation` of a model that takes a table's features as they are."""
-
-    def __init__(self, model: Any) -> None:
-        self._named = hasattr(model, "feature_names_in_")
-        features = list(getattr(model, "feature_names_in_", names.numbered(model.n_features_in_)))
-        self.levels = {features[j]: x for j, x in getattr(model, "levels_", {}).items()}
-        numeric = [name for name in features if name not in self.levels]
-        self.schema = Schema(numeric, list(self.levels), [], None, features)
-
-    def count_missing(self, table: Table) -> int:
-        return 0
-
-    def apply(self, table: Table) -> Any:
-        X = table.features.reindex(columns=self.schema.columns)
-        return X if self._named else X.to_numpy()
+@contextmanager
+def checking_scale(path: PathLike, refuse: bool) -> Iterator[None]:
+    """Turn the estimators' warning of another scale into a refusal, or else silence it."""
+    with warnings.catch_warnings(action="error" if refuse else "ignore", category=ScaleWarning):
+        try:
+            yield
+        except ScaleWarning as mismatch:
+            raise OptionError(
+                "{path}: {mismatch} To go on all the same, give {option}.",
+                path=path,
+                mismatch=mismatch,
+                option=Option("any_scale", True),
+            ) from None
 
 
 def predict_file(
-    model: Any, path: PathLike, given: Format, say: Say, fill_absent: bool = False, **options: Any
+    model: Any,
+    path: PathLike,
+    given: Format,
+    say: Say,
+    fill_absent: bool = False,
+    any_scale: bool = False,
+    **options: Any,
 ) -> Iterator[pd.DataFrame]:
     """Yield the predictions for a file's rows, in order, a chunk at a time."""
-    preparation = getattr(model, "preparation_", None) or _Unprepared(model)
+    preparation = preparation_of(model)
     levels = preparation.levels
     request = Request(**options, labelled=False)
     n_missing = 0
     unseen: set[str] = set()
-    for chunk in read_aligned(path, preparation.schema, given, request, say, fill_absent):
+    chunks = read_aligned(path, preparation.schema, given, request, say, fill_absent)
+    for i, chunk in enumerate(chunks):
         table = in_levels(chunk, levels)
-        for name, cells in table.words.items():
-            unseen.update(f"{name}={x}" for x in set(cells.dropna()) - set(levels[name]))
+        for name in table.words:
+            found = set(table.words[name].dropna())
+            unseen.update(f"{name}={level}" for level in found - set(levels[name]))
         n_missing += preparation.count_missing(table)
-        yield beside_ids(table.ids, prediction_columns(model, preparation.apply(table)))
+        speaks_for_file = i == 0 or len(table) >= N_NEW_ROWS  # The last chunk may be one outlier.
+        with checking_scale(path, refuse=speaks_for_file and not any_scale):
+            results = prediction_columns(model, preparation.apply(table))
+        yield beside_ids(table.ids, results)
     if n_missing:
         say(f"Filled {counted(n_missing, 'missing cell')} with the training medians.")
     if unseen:

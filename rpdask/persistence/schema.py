@@ -41,6 +41,7 @@ _EVERY_MODEL: Fields = {
     "n_features_in": int,
     "feature_names_in": IfPresent(Array("features")),
     "preparation": IfPresent(Preparation),
+    "value_summary": IfPresent(Array("least, median and greatest")),
 }
 _VOTING_MODEL: Fields = {
     **_EVERY_MODEL,

@@ -20,8 +20,14 @@ _FILE_KEYS = (
     "label",
     "labels_file",
     "labels_sheet",
+    "labels_id",
     "id_column",
+    "groups",
     "drop",
+    "encode",
+    "keep",
+    "columns",
+    "missing",
     "genes_in_rows",
     "sheet",
     "fill",
@@ -115,7 +121,7 @@ def _check(
         for key in set(entry) & {"file", "labels_file"}:
             entry[key] = folder / Path(entry[key]).expanduser()
             inputs.append(entry[key])
-            if not entry[key].is_file():
+            if not entry[key].exists():
                 raise ValueError(
                     f"{key}: there is no {entry[key]}. Correct it, or give a data folder."
                 )

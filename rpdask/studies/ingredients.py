@@ -3,16 +3,20 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import all_estimators
+from sklearn.utils.validation import has_fit_parameter
 
-from rpdask._typing import Floats
+from rpdask._typing import Floats, Integers
 from rpdask._validation import check_choice, check_count, check_flag
+from rpdask.data import filling
+from rpdask.data.folds import draw_train_and_test
 from rpdask.datasets import make_paper_model
 from rpdask.estimators.auto import AutoRPEnsembleClassifier
 from rpdask.estimators.classifier import RPEnsembleClassifier
@@ -32,6 +36,16 @@ _THE_STUDYS_OWN = ("random_state", "n_jobs", "checkpoint", "progress")
 _MAX_SIMULATED_CELLS = 10**9
 
 
+class Split(NamedTuple):
+    """Training and test rows, and the training rows' groups if they have any."""
+
+    X: Floats
+    y: Any
+    X_test: Floats
+    y_test: Any
+    groups: Integers | None = None
+
+
 @dataclass(frozen=True)
 class Data:
     """Rows from a file, or the arguments of one of the paper's models."""
@@ -42,9 +56,10 @@ class Data:
     model: dict[str, Any] | None = None
     X: Any = None
     y: Any = None
-    fill: Any = None  # Gives the values for missing cells, if there are any.
+    fill: str = ""  # "median" or "mean", if any cell is missing.
+    groups: Integers | None = None
 
-    def split(self, n_train: int, n_test: int, seed: int) -> tuple[Floats, Any, Floats, Any]:
+    def split(self, n_train: int, n_test: int, seed: int) -> Split:
         """Draw training and test rows. Missing cells are filled from the training rows alone."""
         rng = np.random.RandomState(seed)
         if self.model is not None:
@@ -52,13 +67,14 @@ class Data:
                 make_paper_model(n_samples=n, random_state=rng, **self.model)
                 for n in (n_train, n_test)
             )
-            return *train, *test
-        rows = rng.permutation(len(self.y))[: n_train + n_test]
-        X, y = self.X[rows], self.y[rows]
-        if self.fill is not None:
-            known = np.where(np.isnan(X[:n_train]).all(axis=0), 0, X[:n_train])
-            X = np.where(np.isnan(X), self.fill(known, axis=0), X)
-        return X[:n_train], y[:n_train], X[n_train:], y[n_train:]
+            return Split(*train, *test)
+        rows, held_out = draw_train_and_test(len(self.y), n_train, n_test, rng, self.groups)
+        X, X_test = self.X[rows], self.X[held_out]
+        if self.fill:
+            values = np.nan_to_num(filling.learn_fill_values(X, self.fill))
+            X, X_test = filling.fill(X, values), filling.fill(X_test, values)
+        groups = None if self.groups is None else self.groups[rows]
+        return Split(X, self.y[rows], X_test, self.y[held_out], groups)
 
 
 def model_data(
@@ -83,15 +99,22 @@ def file_data(file: Path, name: str | None = None, fill: str = "median", **optio
     check_choice("fill", fill, ("median", "mean"))
     if "label" in options:
         options["label"] = str(options["label"])
+    if options.get("groups") == "none":
+        options["groups"] = False
     table = read_table(file, **options)
     assert table.labels is not None
-    X = np.ascontiguousarray(table.numbers)
+    encoded = [filling.indicators(x, sorted(x.dropna().unique())).T for _, x in table.words.items()]
+    X = np.ascontiguousarray(np.hstack([table.numbers, *encoded]))
     classes, labels = np.unique(table.labels, return_inverse=True)
-    has_gaps = bool(np.isnan(X).any())
-    identity = json.dumps([digest(X, labels), classes.tolist(), fill if has_gaps else ""])
-    filler = getattr(np, f"nan{fill}") if has_gaps else None
+    fill = fill if np.isnan(X).any() else ""
+    identity = [digest(X, labels), classes.tolist(), fill]
+    groups = None
+    if table.groups is not None:
+        groups = pd.factorize(table.groups)[0]
+        identity.append(digest(groups))
     name = str(name or file.name.partition(".")[0])
-    return Data(name, identity, len(X), X=X, y=classes.astype(str)[labels], fill=filler)
+    y = classes.astype(str)[labels]
+    return Data(name, json.dumps(identity), len(X), X=X, y=y, fill=fill, groups=groups)
 
 
 @dataclass(frozen=True)
@@ -118,6 +141,14 @@ class Method:
         if hasattr(estimator, "random_state"):
             estimator.random_state = seed
         return make_pipeline(StandardScaler(), estimator) if self.scaled else estimator
+
+    def fit(self, split: Split, seed: int) -> Any:
+        """Fit a new classifier to a split's training rows, with their groups if it takes them."""
+        classifier = self.build(seed)
+        if split.groups is None or not has_fit_parameter(self.estimator, "groups"):
+            return classifier.fit(split.X, split.y)
+        step = f"{classifier.steps[-1][0]}__" if isinstance(classifier, Pipeline) else ""
+        return classifier.fit(split.X, split.y, **{f"{step}groups": split.groups})
 
 
 def method(

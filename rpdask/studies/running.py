@@ -202,18 +202,21 @@ def run_one(shared: tuple[Study, list[_Run]], batch: range) -> Record:
     study, runs = shared
     run = runs[batch.start]
     cell = study.cells[run.cell]
-    X, y, X_test, y_test = cell.data.split(cell.n_train, cell.n_test, run.split_seed)
+    rows = cell.data.split(cell.n_train, cell.n_test, run.split_seed)
     error = None
     failure = ""
     start = time.perf_counter()
     try:
-        classifier = study.methods[run.method].build(run.method_seed).fit(X, y)
-        error = float(np.mean(classifier.predict(X_test) != y_test))
+        if not len(rows.y_test):
+            raise ValueError("Training takes rows of every group, so none is left. Lower n_train.")
+        classifier = study.methods[run.method].fit(rows, run.method_seed)
+        error = float(np.mean(classifier.predict(rows.X_test) != rows.y_test))
     except CancelledError:
         raise
     except Exception as cause:
         failure = f"{type(cause).__name__}: {cause}"
-    return _record(study, run, error, round(time.perf_counter() - start, 4), failure)
+    record = _record(study, run, error, round(time.perf_counter() - start, 4), failure)
+    return {**record, "n_test": len(rows.y_test)}  # Whole groups may leave fewer than were asked.
 
 
 def _record(

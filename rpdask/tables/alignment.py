@@ -32,6 +32,10 @@ class Schema:
     missing: list[str] = field(default_factory=list)  # The user's own words for a missing value.
 
 
+class AbsentFeaturesError(OptionError):
+    """New rows lack some of a model's features. It has the fields `cause` and `remedy`."""
+
+
 def align(
     table: Table, schema: Schema, fill_absent: bool = False, say: Say = lambda note: None
 ) -> Table:
@@ -190,14 +194,12 @@ def _by_name(schema: Schema, present: list[str], fill_absent: bool, say: Say) ->
                     option=Option("genes_in_rows", True),
                 )
             )
-            raise OptionError(
-                "it has {count:,} of the model's {features}. It lacks {absent}{instead}. {remedy}",
-                count=len(places),
-                features=counted(len(features), "feature"),
-                absent=examples(absent),
-                instead=f", and has instead {examples(extra)}" if extra else "",
-                remedy=remedy,
+            instead = f", and has instead {examples(extra)}" if extra else ""
+            cause = (
+                f"it has {len(places):,} of the model's {counted(len(features), 'feature')}. "
+                f"It lacks {examples(absent)}{instead}."
             )
+            raise AbsentFeaturesError("{cause} {remedy}", cause=cause, remedy=remedy)
         say(f"Treating {counted(len(absent), 'absent feature')} as missing: {examples(absent)}.")
     # Columns that share a name can be told apart only by their order.
     ours, theirs = (set(filter(names.is_copy, side)) for side in (schema.columns, present))

@@ -10,7 +10,7 @@ import pandas as pd
 from rpdask._typing import Floats, Integers
 from rpdask.messages import Option, OptionError, counted, examples
 from rpdask.tables import names
-from rpdask.tables.cells import is_number, tidy_labels
+from rpdask.tables.cells import find_notation, is_number, tidy_labels
 from rpdask.tables.table import Table, leave_out, locate, noted
 
 _MIN_ROWS_TO_JUDGE = 8
@@ -43,6 +43,22 @@ def clean_labels(table: Table, required: bool = True) -> Table:
             )
         table = replace(table, groups=groups)
     return table
+
+
+def with_amounts(table: Table) -> Table:
+    """Read the labels as numbers, for regression."""
+    assert table.labels is not None
+    if table.labels.dtype.kind == "f":
+        return table
+    notation = find_notation([table.labels.iloc[:1000]], ";")
+    amounts, _ = notation.parse(table.labels)
+    if strays := table.labels[~np.isfinite(amounts)].tolist():
+        raise OptionError(
+            "Regression needs numbers in {name!r}, not {strays}.",
+            name=table.labels.name,
+            strays=examples(strays),
+        )
+    return replace(table, labels=pd.Series(amounts, name=table.labels.name))
 
 
 def find_groups(table: Table) -> Table:
