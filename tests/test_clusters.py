@@ -2,17 +2,27 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
+from on_clusters import (
+    LOOPBACK,
+    OPTIONS,
+    SSH,
+    assert_nothing_remains,
+    every_kind,
+    fit_meanwhile,
+    queue,
+    servers,
+)
 from processes import X, count_lines, python, slow_classifier, votes_of, wait_until, workers, y
 from samples import blobs
 
@@ -23,38 +33,6 @@ from rpdask.clusters.launcher import ClusterError
 from rpdask.clusters.security import new_credentials
 
 ROOT = Path(__file__).parents[1]
-SSH = {"ssh_options": ["-F", os.environ.get("RPDASK_TEST_SSH_CONFIG", "")], "threads": 1}
-OPTIONS = {
-    "local": {"workers": 2},
-    "ssh": {"hosts": ["node1", "node2"], **SSH},
-    "slurm": {"jobs": 2, "cores": 1},
-}
-servers = pytest.mark.servers
-every_kind = pytest.mark.parametrize(
-    "kind", ["local", pytest.param("ssh", marks=servers), pytest.param("slurm", marks=servers)]
-)
-
-
-def queue():
-    if "SLURM_CONF" not in os.environ:
-        return []
-    return subprocess.check_output(["squeue", "--noheader", "--format=%i"], text=True).split()
-
-
-def assert_nothing_remains(folder, address=""):
-    wait_until(lambda: not workers(address) and not queue() and not list(folder.glob(".rpdask*")))
-
-
-def fit_meanwhile(folder, trouble, n_blocks):
-    """Make trouble during a fit, and check its votes."""
-    path = folder / "fit.checkpoint"
-    with ThreadPoolExecutor(1) as pool:
-        votes = pool.submit(votes_of, slow_classifier(0.1, n_blocks=n_blocks, checkpoint=path))
-        wait_until(lambda: count_lines(path) > 3)
-        trouble()
-        assert not votes.done(), "the fit was too short for this test"
-        expected = votes_of(slow_classifier(0, n_blocks=n_blocks, n_jobs=1))
-        np.testing.assert_array_equal(votes.result(timeout=200), expected)
 
 
 @every_kind
@@ -99,11 +77,9 @@ def test_same_results_in_private_and_nothing_left(folder, kind):
 
 
 def test_a_client_of_the_users_own(folder):
-    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    loopback["worker_dashboard_address"] = "127.0.0.1:0"
     clf = RPEnsembleClassifier(n_blocks=6, blocks_per_task=2, random_state=0)
     expected = votes_of(clf)
-    with LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
+    with LocalCluster(n_workers=1, processes=False, **LOOPBACK) as cluster:
         with Client(cluster) as client:
             client.write_scheduler_file("scheduler.json")
             np.testing.assert_array_equal(votes_of(clf), expected)
@@ -148,11 +124,11 @@ def test_a_cancelled_job_is_replaced(folder):
 
 
 def test_a_fit_ends_when_no_worker_can_be_started(monkeypatch):
-    monkeypatch.setattr(supervisor, "_FAILURES_TO_DESPAIR", 1)
+    monkeypatch.setattr(supervisor, "_FAILURES_TO_GIVE_UP", 1)
     with open_cluster(workers=1) as client:
-        monkeypatch.setenv("PYTHONHOME", "/nowhere")
+        monkeypatch.setattr(sys, "executable", shutil.which("false"))
         workers(client.scheduler.address)[0].kill()
-        with pytest.raises(RuntimeError, match="No worker can be started any more"):
+        with pytest.raises(RuntimeError, match=r"(?s)No worker can be started any more.*status 1"):
             slow_classifier(1).fit(X, y)
 
 
@@ -229,12 +205,27 @@ def test_the_files_in_deploy(folder, run, monkeypatch):
     one, many = (rpdask.load(name).train_votes_ for name in ("one.rpd", "many.rpd"))
     np.testing.assert_array_equal(one, many)
     assert rpdask.load_study("results")["error"].count() == 24
-    assert not list(folder.glob("*.checkpoint"))
 
     config = f"ssh_options=-F {SSH['ssh_options'][1]}"
     report = run("doctor --cluster", str(ROOT / "deploy/hosts.toml"), "--cluster-option", config)
     assert "Workers: 2 of 2" in report.stdout
     assert "same votes" in report.stdout
+
+
+@servers
+def test_a_script_that_is_submitted_twice_harms_nothing(folder, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    np.savetxt("data.csv", np.c_[X, y], delimiter=",")
+    for _ in range(2):
+        script = ROOT / "deploy/one_node.sbatch"
+        subprocess.run(["sbatch", script, "data.csv", "--base", "lda", "-o", "m.rpd"], check=True)
+    wait_until(lambda: not queue(), 200)
+    logs = [path.read_text() for path in folder.glob("slurm-*.out")]
+    assert all("m.rpd" in log or "in use by another run" in log for log in logs), logs
+    (checkpoint,) = folder.glob("*.checkpoint")
+    assert checkpoint.read_text().count('"format"') == 1
+    expected = RPEnsembleClassifier(random_state=1).fit(X, y).train_votes_
+    np.testing.assert_array_equal(rpdask.load("m.rpd").train_votes_, expected)
 
 
 @servers

@@ -35,10 +35,30 @@ printf '%s\n' > "$D/sshd_config" \
     "AuthorizedKeysFile $D/client.pub" 'PidFile none' 'AuthenticationMethods publickey' \
     'PermitRootLogin prohibit-password' 'UsePAM no' 'StrictModes no'
 /usr/sbin/sshd -D -e -f "$D/sshd_config" > "$D/sshd.log" 2>&1 &
-echo "[127.0.0.1]:22022,[127.0.0.2]:22022 $(cat "$D/host.pub")" > "$D/known_hosts"
+
+# Two more hosts on a private bridge. Each reaches this one at 10.77.0.1, but not the other.
+mkdir -p /run/netns
+mount -t tmpfs tmpfs /run/netns
+ip link add bridge0 type bridge
+ip address add 10.77.0.1/24 dev bridge0
+ip link set bridge0 up
+for n in 2 3; do
+    ip netns add "island$n"
+    ip link add "port$n" type veth peer name eth0 netns "island$n"
+    ip link set "port$n" master bridge0 up
+    ip -n "island$n" address add "10.77.0.$n/24" dev eth0
+    for device in lo eth0; do ip -n "island$n" link set "$device" up; done
+    ip -n "island$n" route add blackhole "10.77.0.$((5 - n))"
+    sed "/ListenAddress/d" "$D/sshd_config" > "$D/sshd_config$n"
+    ip netns exec "island$n" /usr/sbin/sshd -D -e -f "$D/sshd_config$n" \
+        -o "ListenAddress 10.77.0.$n:22022" > "$D/sshd$n.log" 2>&1 &
+done
+
+echo "[127.0.0.1]:22022,[127.0.0.2]:22022,[10.77.0.?]:22022 $(cat "$D/host.pub")" > "$D/known_hosts"
 export RPDASK_TEST_SSH_CONFIG=$D/ssh_config
 printf '%s\n' > "$RPDASK_TEST_SSH_CONFIG" \
     'Host node1' 'HostName 127.0.0.1' 'Host node2' 'HostName 127.0.0.2' \
+    'Host island2' 'HostName 10.77.0.2' 'Host island3' 'HostName 10.77.0.3' \
     'Host *' 'Port 22022' "IdentityFile $D/client" "UserKnownHostsFile $D/known_hosts"
 
 for _ in {1..100}; do

@@ -83,13 +83,17 @@ class _Children(Launcher):
                 self._reap(name)
         return causes
 
-    def waiting_for(self) -> str:
-        child = next(iter(self._children.values()), None)
-        return (
-            f"The worker on {child.where} is still starting.\n{log_tail(child.log)}"
-            if child
-            else ""
-        )
+    def stop(self, name: str) -> None:
+        # Under ssh this ends only our side. If the far side ever wakes, it leaves by its lifeline.
+        self._children[name].process.kill()
+        self._reap(name)
+
+    def log_size(self, name: str) -> int:
+        return os.fstat(self._children[name].log.fileno()).st_size
+
+    def waiting_for(self, name: str) -> str:
+        child = self._children[name]
+        return f"The worker on {child.where} is still starting.\n{log_tail(child.log)}".rstrip()
 
     def close(self) -> None:
         for process, *_ in self._children.values():
@@ -152,7 +156,8 @@ class SSH(_Children):
         options = shlex.split(ssh_options) if isinstance(ssh_options, str) else ssh_options
         # ssh keeps the first value of a setting, so the user's own options win.
         self._ssh = ["ssh", *map(str, options), "-T", *(f"-o{x}" for x in _SSH_SETTINGS)]
-        self._host, self._interface = host, interface
+        self._host = host
+        self._interface = interface
 
     def scheduler_address(self) -> dict[str, str]:
         if self._interface and not self._host:
@@ -170,7 +175,8 @@ class SSH(_Children):
         return address or socket.gethostname()
 
     def _command(self, slot: int, arguments: list[str]) -> tuple[str, list[str], dict[str, str]]:
-        host, remote = self._hosts[slot], shlex.join(["exec", self._python, *arguments])
+        host = self._hosts[slot]
+        remote = shlex.join(["exec", self._python, *arguments])
         listed = self._settings(host)
         newer = (f"-o{name}={x}" for name, x in _NEWER_SSH_SETTINGS.items() if name in listed)
         return host, [*self._ssh, *newer, "--", host, remote], {}

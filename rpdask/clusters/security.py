@@ -1,4 +1,4 @@
-"""Credentials that last for one cluster, and servers that speak nothing but TLS."""
+"""Credentials that last for one cluster."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from distributed import Scheduler, Security, Worker
+from distributed import Security
 
 
 class Credentials(NamedTuple):
@@ -39,7 +39,8 @@ class Credentials(NamedTuple):
 
 def new_credentials() -> Credentials:
     """Make credentials. Unlike Dask's own, they hold on a node whose clock is slow."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "rpdask")])
     certificate = x509.CertificateBuilder(
         issuer_name=name,
@@ -52,19 +53,3 @@ def new_credentials() -> Credentials:
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return Credentials(certificate.public_bytes(pem).decode(), secret.decode())
-
-
-class _WithoutHTTP:
-    """Dask always opens an HTTP port, which TLS does not cover. Close it before it can serve."""
-
-    def start_http_server(self: Any, *_: Any, **__: Any) -> None:
-        super().start_http_server([], "127.0.0.1:0")  # type: ignore[misc]
-        self.services.pop("dashboard").stop()
-
-
-class PrivateScheduler(_WithoutHTTP, Scheduler):
-    """A scheduler with no HTTP port."""
-
-
-class PrivateWorker(_WithoutHTTP, Worker):
-    """A worker with no HTTP port."""

@@ -9,7 +9,7 @@ _LONGEST_BATCH = 1.0  # Seconds: so that progress shows, and a lost worker loses
 
 
 def split(n_items: int, most: int) -> list[range]:
-    """Cut range(n_items) into the fewest even pieces of at most `most` items, or of one."""
+    """Cut range(n_items) into the fewest even batches of at most `most` items, but at least one."""
     n_pieces = ceil(n_items / max(most, 1))
     edges = (n_items * piece // max(n_pieces, 1) for piece in range(n_pieces + 1))
     return [range(start, stop) for start, stop in pairwise(edges)]

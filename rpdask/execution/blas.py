@@ -18,6 +18,12 @@ def _libraries(api: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=api)
 
 
+def forget_other_threads() -> None:
+    """Start afresh in a forked child, where a thread that held the lock no longer exists."""
+    global _lock
+    _lock = Lock()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Limit BLAS while any thread is inside."""

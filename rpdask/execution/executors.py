@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence, Sized
 from contextvars import ContextVar
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from uuid import uuid4
 
 import dask
@@ -19,14 +19,20 @@ from dask.system import cpu_count
 from rpdask.execution.batches import batch_seconds
 from rpdask.execution.blas import one_blas_thread
 from rpdask.execution.cancellation import cancel_on_exit
+from rpdask.execution.forking import reset_after_fork
 from rpdask.execution.progress import progress_bar
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Batch = TypeVar("Batch", bound=Sized)  # One task's items, such as a range. It must be hashable.
 Task = Callable[[Any, Batch], Any]  # Called with what all batches share, and one batch.
 Receiver = Callable[[Batch, Any], None]  # Called in the caller's thread, with a batch's result.
 
-_DEADLY = "One worker after another died in the same task. Is it short of memory, or of time?"
 _in_batch = ContextVar("in_batch", default=False)
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=reset_after_fork)
 
 
 def delayed_batches(task: Task[Batch], shared: Any, batches: Sequence[Batch]) -> list[Delayed]:
@@ -157,12 +163,13 @@ class Cluster(Executor):
     """The workers of a `distributed.Client`."""
 
     overhead = 3e-3
-    client: Any
+    client: "Client"
 
     @property
     def n_workers(self) -> int:
-        present = sum(self.client.nthreads().values())
-        return max(present, getattr(self.client, "expected_threads", 0), 2)
+        from rpdask.execution.streaming import count_threads
+
+        return max(count_threads(self.client), 2)
 
     def stream(
         self,
@@ -172,33 +179,11 @@ class Cluster(Executor):
         receive: Receiver[Batch],
         lost: Receiver[Batch] | None = None,
     ) -> None:
-        from distributed import KilledWorker, as_completed
+        from rpdask.execution.streaming import stream_results  # Importing distributed is slow.
 
         # The data travel in the graph, since scattered data would be lost with their workers.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            tasks = delayed_batches(task, shared, batches)
-            batch_of = dict(
-                zip(self.client.compute(tasks, optimize_graph=False), batches, strict=True)
-            )
-        try:
-            arrivals = as_completed(
-                batch_of, self.client.loop, with_results=True, raise_errors=False
-            )
-            for future, result in arrivals:
-                if future.cancelled():
-                    raise RuntimeError(getattr(result, "msg", None) or str(result))
-                if future.status != "error":
-                    receive(batch_of.pop(future), result)
-                elif not isinstance(result[1], KilledWorker):
-                    raise result[1].with_traceback(result[2])
-                elif lost is None:
-                    raise RuntimeError(_DEADLY)
-                else:
-                    lost(batch_of.pop(future), _DEADLY)
-                future.release()  # Else it would be computed again if its worker were lost.
-        finally:
-            for future in batch_of:
-                future.release()
+        tasks = delayed_batches(task, shared, batches)
+        stream_results(self.client, tasks, batches, shared, receive, lost)
 
 
 def local_executor(n_jobs: int | None) -> Local:

@@ -10,6 +10,8 @@ from tqdm import tqdm
 
 _DELAY = 2.0
 _SECONDS_BETWEEN_LINES = 30.0
+_SECONDS_TO_FIRST_REMINDER = 60.0
+_MAX_SECONDS_BETWEEN_REMINDERS = 900.0
 
 
 @contextmanager
@@ -19,7 +21,9 @@ def progress_bar(total: int, unit: str, wanted: bool | None) -> Iterator[Callabl
     A terminal or notebook gets a bar, and a log plain lines. None wants only a SLURM job's log.
     """
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not (watched or "SLURM_JOB_ID" in os.environ if wanted is None else wanted):
+    if wanted is None:
+        wanted = watched or "SLURM_JOB_ID" in os.environ
+    if not wanted:
         yield lambda n_items: None
     elif watched:
         with tqdm(total=total, unit=unit, delay=_DELAY, leave=False, smoothing=0.05) as bar:
@@ -28,9 +32,32 @@ def progress_bar(total: int, unit: str, wanted: bool | None) -> Iterator[Callabl
         yield _Lines(total, unit).advance
 
 
+class Reminder:
+    """Says when a wait needs explaining: after a minute, and then less and less often."""
+
+    def __init__(self, first: float | None = None) -> None:
+        self._first = first
+        self.reset()
+
+    def reset(self) -> None:
+        """Begin a new wait."""
+        self._began = time.monotonic()
+        self._due_after = self._first or _SECONDS_TO_FIRST_REMINDER
+
+    def due(self) -> float | None:
+        """Return the seconds waited if a reminder is due, and otherwise None."""
+        waited = time.monotonic() - self._began
+        if waited < self._due_after:
+            return None
+        self._due_after = waited + min(waited, _MAX_SECONDS_BETWEEN_REMINDERS)
+        return waited
+
+
 class _Lines:
     def __init__(self, total: int, unit: str) -> None:
-        self._total, self._unit, self._done = total, unit, 0
+        self._total = total
+        self._unit = unit
+        self._done = 0
         self._began = time.monotonic()
         self._due = self._began + _DELAY
 

@@ -1,17 +1,20 @@
 """Check that a cluster's workers can do what this machine can."""
 
 import platform
-import time
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
-from typing import Any
 
 import numpy as np
+from distributed import Client
 
 import rpdask
+from rpdask.execution.network import check_network, find_unreachable, run_on_workers
+from rpdask.execution.streaming import SupervisedClient
 
 _PACKAGES = ("rpdask", "numpy", "scipy", "numba", "sklearn", "pandas", "dask", "distributed")
 _SECONDS_FOR_LATE_WORKERS = 10
+_SECONDS_TO_IMPORT = 180
 
 
 def versions() -> dict[str, str]:
@@ -25,20 +28,29 @@ def versions() -> dict[str, str]:
     return found
 
 
-def examine(client: Any) -> Iterator[str]:
+def examine(client: Client) -> Iterator[str]:
     """Yield each check that passes, and raise at the first that does not."""
-    expected, deadline = (
-        getattr(client, "expected_workers", 0),
-        time.monotonic() + _SECONDS_FOR_LATE_WORKERS,
-    )
-    while len(client.nthreads()) < expected and time.monotonic() < deadline:
-        time.sleep(0.2)
+    expected = client.expected_workers if isinstance(client, SupervisedClient) else 0
+    with suppress(TimeoutError):
+        client.wait_for_workers(max(expected, 1), _SECONDS_FOR_LATE_WORKERS)
     threads = client.nthreads()
     expected = max(expected, len(threads))
     yield f"Workers: {len(threads)} of {expected}. Threads: {sum(threads.values())}."
 
+    if isinstance(client, SupervisedClient):
+        if gap := find_unreachable(client, list(threads)):
+            yield f"{gap}, so data between them will pass through this machine."
+    else:
+        check_network(client, list(threads))
+
     ours = versions()
-    for address, theirs in client.run(versions).items():
+    reports = run_on_workers(client, versions, list(threads), _SECONDS_TO_IMPORT)
+    if silent := set(threads) - set(reports):
+        raise RuntimeError(
+            f"The worker at {min(silent)} did not answer within {_SECONDS_TO_IMPORT} s. "
+            "It has ended or frozen, or its file system is very slow."
+        )
+    for address, theirs in reports.items():
         if odd := [f"{x} {theirs[x]}, not {ours[x]}" for x in ours if theirs[x] != ours[x]]:
             raise RuntimeError(
                 f"The worker at {address} has {'; '.join(odd)}. Use one environment everywhere."
