@@ -9,7 +9,7 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-# A job resumes if it is requeued, or submitted again with the same arguments.
+# A job resumes if it is requeued, or submitted again with the same arguments. While it runs,
+# it locks the checkpoint, so a second job stops at once. The file is tiny, and is kept.
 checkpoint=rpdask-$(cksum <<< "$*" | cut -d " " -f 1).checkpoint
-trap : TERM  # When the job is ended, wait for rpdask to clean up.
-rpdask fit --seed 1 --checkpoint "$checkpoint" "$@" && rm -f "$checkpoint"
+exec rpdask fit --seed 1 --checkpoint "$checkpoint" "$@"
