@@ -243,6 +243,13 @@ def test_rp_parallel_on_clusters(folder, options):
 
 
 @servers
+def test_a_repeated_host_gives_one_core_for_each_entry():
+    options = {"ssh_options": SSH["ssh_options"], "wait_for": 2}
+    with open_cluster("ssh", hosts=["node1"] * 2, **options) as client:
+        assert list(client.nthreads().values()) == [1, 1]
+
+
+@servers
 def test_a_read_only_install_and_home(folder):
     """Root ignores permissions, so the folders are mounted read-only, in a private namespace."""
     (folder / "home").mkdir()

@@ -151,6 +151,8 @@ class SSH(_Children):
         if shutil.which("ssh") is None:
             raise ClusterError("There is no ssh command here. Install OpenSSH's client.")
         self.n_slots = check_count("The number of hosts", len(self._hosts), MAX_WORKERS)
+        if threads is None and len(set(self._hosts)) < len(self._hosts):
+            threads = 1  # As in R and MPI, a list that repeats a host has an entry for each core.
         self.threads = None if threads is None else check_count("threads", threads)
         self._python = str(python).removeprefix("~/")  # The command starts in the home folder.
         options = shlex.split(ssh_options) if isinstance(ssh_options, str) else ssh_options
