@@ -153,7 +153,8 @@ class Slurm(Launcher):
         if name in self._connected:
             return False
         status = self._statuses.get(self._jobs[name])
-        return status is None or status.state != "RUNNING"
+        # A job on a node that has hung can stay COMPLETING for hours.
+        return status is None or status.state not in ("RUNNING", "COMPLETING")
 
     def waiting_for(self, name: str) -> str:
         job = self._jobs[name]

@@ -21,7 +21,6 @@ _LONGEST_COUNTED_TICK = 1.0  # A longer one means that the driver itself was hel
 _FAILURES_TO_GIVE_UP = 7  # With the pause doubling, about a minute of trying.
 _LONGEST_PAUSE = 300
 _SECONDS_TO_EXPLAIN_THE_START = 10
-_SECONDS_BEFORE_READING_LOGS = 2
 _PATIENCE_AT_THE_START = 5  # A prologue or a slow file system may take this many times longer.
 
 
@@ -149,7 +148,8 @@ class Supervisor:
             worker.last_heartbeat = heartbeat
             worker.silent_seconds = 0.0
         has_left = worker.address is not None and heartbeat is None
-        if worker.silent_seconds > _SECONDS_BEFORE_READING_LOGS and not has_left:
+        # Logs may be on a shared file system, so they are read only after missed heartbeats.
+        if worker.silent_seconds > launching.SECONDS_TO_ANSWER / 10 and not has_left:
             log_size = self._launcher.log_size(worker.name)
             if log_size != worker.log_size:
                 worker.log_size = log_size
