@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import rpdask
 from rpdask.execution.journal import JournalFormat, open_journal
 
+ACCURACY_FORMAT = JournalFormat("accuracy benchmark", 1)
 METHODS = {
     "auto": lambda seed: rpdask.AutoRPEnsembleClassifier(n_jobs=1, random_state=seed),
     "forest": lambda seed: ensemble.RandomForestClassifier(500, random_state=seed),
@@ -81,7 +82,7 @@ if __name__ == "__main__":
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--methods", nargs="*", default=list(METHODS), choices=METHODS)
     options = parser.parse_args()
-    with open_journal(options.results, JournalFormat("accuracy benchmark", 1)) as journal:
+    with open_journal(options.results, ACCURACY_FORMAT) as journal:
         with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
             run(options, journal)
         summarise(pd.DataFrame(journal.records()))

@@ -94,10 +94,10 @@ def test_sparse_rows_and_tiny_classes():
 
 
 def test_many_rows_are_shared_among_samples(monkeypatch):
-    monkeypatch.setattr(members.Member, "most_rows", 100)
+    monkeypatch.setattr(members, "_MAX_KNN_ROWS", 100)
     X, y = blobs(350, gap=4)
     clf = auto(bases=["knn"], n_blocks=40).fit(X, y)
-    assert all(blocks.rules["points"].shape[2] <= 100 for blocks in clf.blocks_)
+    assert all(blocks.rules["points"].shape[2] <= 100 for blocks in clf.blend_.parts)
     assert clf.score(*blobs(300, gap=4, seed=1)) > 0.95
 
 

@@ -1,1 +1,1 @@
-"""The automatic ensemble: its members, their trial on held-out rows, and their blend."""
+"""The automatic ensemble. `fit.py` tells the whole story, and names the other files in turn."""

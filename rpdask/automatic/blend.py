@@ -1,63 +1,99 @@
-"""Weigh the members by how well their held-out votes, taken together, predict the labels."""
+"""Weigh the members by their held-out predictions, and turn the blend into probabilities.
+
+`shares` has the shape (n_members, n_rows, n_classes), and each of its rows adds up to 1.
+`emphasis` says how many independent rows each held-out row counts for.
+"""
 
 import numpy as np
 from scipy import optimize, special
 
 from rpdask._typing import Floats, Integers
-from rpdask.execution.blas import one_blas_thread
 
 _WEIGHT_RIDGE = 0.3  # Spreads weight among members that are alike.
+_SHARPNESS_RIDGE = 0.03
 _INTERCEPT_RIDGE = 4.0
 _MIN_WEIGHT = 0.01
 _MIN_SHARPNESS = 0.5
 
 
-def weigh_members(shares: Floats, labels: Integers, priors: Floats) -> Floats:
-    """Give weights that add up to 1, from shares of shape (n_members, n_rows, n_classes)."""
-    weights, _ = _stack(shares, labels, priors, _WEIGHT_RIDGE)
-    weights = (
-        np.where(weights > _MIN_WEIGHT * weights.sum(), weights, 0)
-        if weights.any()
-        else weights + 1
-    )
+def design_effect(residuals: Floats, groups: Integers | None) -> float:
+    """Estimate how many rows are worth one independent row, from how alike replicates err."""
+    if groups is None or not residuals.any():
+        return 1.0
+    by_group = np.array([np.bincount(groups, column) for column in residuals.T])
+    return max(float(np.square(by_group).sum() / np.square(residuals).sum()), 1.0)
+
+
+def standard_errors_behind(losses: Floats, emphasis: Floats) -> Floats:
+    """Say by how many paired standard errors each member's mean loss exceeds the lowest."""
+    share = emphasis / emphasis.sum()
+    gaps = losses - losses[(losses @ share).argmin()]
+    means = gaps @ share
+    variances = np.square(gaps - means[:, None]) @ share
+    return means / (np.sqrt(variances / emphasis.sum()) + 1e-12)
+
+
+def combine_weights(stacked: Floats, by_standing: Floats, favour: Floats) -> Floats:
+    """Average two sets of weights, apply the favour, and drop the members that hardly count.
+
+    Stacking finds members that complement each other, but is noisy with few rows. Weights that
+    follow each member's own standing are steady, but blind to that.
+    """
+    halves = [weights + 1e-9 for weights in (stacked, by_standing)]
+    weights = favour * sum(half / half.sum() for half in halves)
+    weights[weights < _MIN_WEIGHT * weights.sum()] = 0
     return weights / weights.sum()
-
-
-def calibrate(blended: Floats, labels: Integers, priors: Floats) -> tuple[float, Floats]:
-    """Give the sharpness and offsets that turn blended shares into probabilities."""
-    (sharpness,), intercepts = _stack(blended[None], labels, priors, 0.01, _MIN_SHARPNESS)
-    return float(sharpness), (intercepts.mean() - intercepts) / sharpness + 1 / len(priors)
 
 
 def allot(weights: Floats, n_blocks: int) -> Integers:
     """Share out the blocks in proportion to the weights, by largest remainder."""
     counts = np.floor(weights * n_blocks).astype(np.int64)
-    counts[np.argsort(counts - weights * n_blocks, kind="stable")[: n_blocks - counts.sum()]] += 1
+    by_remainder = np.argsort(counts - weights * n_blocks, kind="stable")
+    counts[by_remainder[: n_blocks - counts.sum()]] += 1
     return counts
 
 
-@one_blas_thread()
+def stack_weights(shares: Floats, truth: Floats, emphasis: Floats, priors: Floats) -> Floats:
+    """Fit a logistic regression of the classes on the members' shares, with no negative weight."""
+    weights, _ = _stack(shares, truth, emphasis, priors, _WEIGHT_RIDGE, 0.0)
+    return weights
+
+
+def calibrate(
+    shares: Floats, truth: Floats, emphasis: Floats, priors: Floats
+) -> tuple[float, Floats]:
+    """Fit probabilities softmax(sharpness * (shares - offsets)) to shares (n_rows, n_classes)."""
+    weights, intercepts = _stack(
+        shares[None], truth, emphasis, priors, _SHARPNESS_RIDGE, _MIN_SHARPNESS
+    )
+    sharpness = float(weights[0])
+    return sharpness, (intercepts.mean() - intercepts) / sharpness + 1 / len(priors)
+
+
 def _stack(
-    shares: Floats, labels: Integers, priors: Floats, ridge: float, least: float = 0.0
+    shares: Floats, truth: Floats, emphasis: Floats, priors: Floats, ridge: float, least: float
 ) -> tuple[Floats, Floats]:
     """Fit softmax(sum of weights * shares + intercepts), with no weight below `least`."""
-    n_members, n_rows, n_classes = shares.shape
-    truth, priors = np.eye(n_classes)[labels], np.maximum(priors, 1e-12)
-    emphasis = (n_rows * priors / np.maximum(truth.sum(axis=0), 1))[labels, None]
+    n_members, _, n_classes = shares.shape
+    log_priors = np.log(np.maximum(priors, 1e-12))
     # The ridge pulls the intercepts to where typical shares give the priors.
-    typical = (emphasis * shares).sum(axis=1) / emphasis.sum()
-    centered = (shares - typical[:, None]).reshape(n_members, -1)
+    typical = emphasis @ shares / emphasis.sum()
+    # Classes come before rows, since sums over a few classes are quicker that way.
+    centered = (shares - typical[:, None]).swapaxes(1, 2).reshape(n_members, -1)
+    observed = np.ascontiguousarray(truth.T * emphasis)
     ridges = np.repeat([ridge, _INTERCEPT_RIDGE], [n_members, n_classes])
 
-    def loss(values: Floats) -> tuple[float, Floats]:
-        scores = (values[:n_members] @ centered).reshape(truth.shape) + values[n_members:]
-        logs = special.log_softmax(scores + np.log(priors), axis=1)
-        residuals = emphasis * (np.exp(logs) - truth)
-        gradient = np.concatenate([centered @ residuals.ravel(), residuals.sum(axis=0)])
-        return ridges @ values**2 / 2 - (emphasis * logs * truth).sum(), gradient + ridges * values
+    def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
+        scores = (values[:n_members] @ centered).reshape(observed.shape)
+        scores += (values[n_members:] + log_priors)[:, None]
+        log_probabilities = special.log_softmax(scores, axis=0)
+        residuals = emphasis * np.exp(log_probabilities) - observed
+        loss = ridges @ values**2 / 2 - np.vdot(log_probabilities, observed)
+        gradient = np.concatenate([centered @ residuals.ravel(), residuals.sum(axis=1)])
+        return loss, gradient + ridges * values
 
     start = np.repeat([4 / n_members, 0], [n_members, n_classes])
     bounds = [(least, None)] * n_members + [(None, None)] * n_classes
-    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    best = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     weights = best[:n_members]
-    return weights, best[n_members:] + np.log(priors) - weights @ typical
+    return weights, best[n_members:] + log_priors - weights @ typical

@@ -1,110 +1,144 @@
-"""Turn members into searches: on folds, to try them, and on all the rows, to keep them."""
+"""Try the members by cross-validation. All that uses the labels happens inside each fold."""
 
-import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
-from rpdask._typing import Floats, Integers, Matrix
-from rpdask.automatic.members import Member
+from rpdask._typing import Floats, Integers
+from rpdask.automatic.members import BlockMember, Member, RidgeMember
+from rpdask.automatic.ridge_tasks import run_ridges
+from rpdask.automatic.samples import NO_ROWS, Sample
+from rpdask.automatic.targets import HeldOut
 from rpdask.data.folds import Fold
-from rpdask.data.rows import scale_rows
-from rpdask.data.scaling import Scaling
 from rpdask.ensemble import voting
-from rpdask.ensemble.rounds import Run, run_in_rounds
-from rpdask.ensemble.rowspace import cheapest_space
+from rpdask.ensemble.rounds import run_in_rounds
 from rpdask.ensemble.search import Search
-from rpdask.ensemble.space import Space
-from rpdask.kernels.scoring import ClassBounds
+from rpdask.fitting.runner import Runner
 
-NO_ROWS = np.empty(0, np.int64)
-
-
-@dataclass(frozen=True)
-class Split:
-    """Rows to fit on, and rows to vote on."""
-
-    name: str
-    train: Integers
-    held_out: Integers
+# From this many held-out rows on, the first fold shows which members are worth the others.
+_MIN_ROWS_TO_RACE = 500
+_MAX_STANDARD_ERRORS_BEHIND = 3
+_STRETCH_RANGE = (0.5, 4.0)
 
 
 @dataclass(frozen=True)
 class Trial:
     """What a member did on the folds."""
 
-    shares: Floats  # (n_held_out, n_classes), fold after fold
-    won: Integers  # The axes that won its last round but one, in all folds.
+    member: Member  # A ridge member has only its best setting left.
+    predictions: Floats  # (n_held_out, n_targets), fold after fold
+    stretch: float = 1.0  # By which a ridge's scores are best moved away from their mean.
+    # The features that won a block member's last round but one.
+    won: Integers = field(default_factory=NO_ROWS.copy)
 
 
-class Bench:
-    """The training rows in each scaling, prepared once for all members and folds."""
+@dataclass(frozen=True)
+class _Scores:
+    """A member's raw output on some folds."""
 
-    def __init__(
-        self,
-        views: dict[str, tuple[Matrix, Scaling]],
-        labels: Integers,
-        class_order: tuple[int, ...],
-        seed: int,
-    ) -> None:
-        self._scalings = {name: scaling for name, (_, scaling) in views.items()}
-        self._rows = {
-            name: scale_rows(*view, np.arange(len(labels))) for name, view in views.items()
-        }
-        self._labels, self._class_order, self._seed = labels, class_order, seed
-        self._spaces: dict[tuple[str, str], Space] = {}
-        self._restricted: dict[tuple[int, str], tuple[Space, ClassBounds]] = {}
+    values: Floats  # (n_settings, n_held_out, n_targets). Blocks have one setting.
+    won: Integers
 
-    def dimension(self, member: Member, split: Split) -> int:
-        """Give the member's d on these rows, or 0 if it cannot be fitted to them."""
-        sizes, p = np.bincount(self._labels[split.train]), self._rows[member.scaling].n_features
-        return member.n_components(p, sizes, member.learner(p, len(split.train), self._class_order))
 
-    def search(self, member: Member, split: Split, name: str) -> Search:
-        """Build a search whose seed follows from its name."""
-        rows, key = self._rows[member.scaling], (member.scaling, member.projection)
-        if key not in self._spaces:
-            self._spaces[key] = cheapest_space(rows, member.projection, 1)
-        whole = self._spaces[key]
-        if (part := (id(whole.rows), split.name)) not in self._restricted:
-            self._restricted[part] = whole.restrict(self._labels, Fold(split.train, split.held_out))
-        restricted, layout = self._restricted[part]
-        space = replace(whole, rows=restricted.rows, n_components=self.dimension(member, split))
-        # A discriminant cannot leave out a class's only row.
-        leave_out = member.block_size > 1 and int(np.diff(layout.train).min()) > 1
-        return Search(
-            space,
-            layout._replace(leave_out=leave_out or member.base == "knn"),
-            member.learner(rows.n_features, len(split.train), self._class_order),
-            member.n_candidates(len(split.train)),
-            self._seed + zlib.crc32(name.encode()),
-            self._scalings[member.scaling],
-            NO_ROWS,
-            origin=(member.scaling, split.train, split.held_out),
-        )
+def try_members(
+    sample: Sample, members: Sequence[Member], folds: Sequence[Fold], effort: float, runner: Runner
+) -> tuple[list[Trial], list[Trial]]:
+    """Return the trials that ran on all the folds, and those that ended after the first.
 
-    def try_members(
-        self, members: Sequence[Member], folds: Sequence[Split], effort: float, run: Run
-    ) -> list[Trial]:
-        """Fit each member to each fold's training rows, redrawing included; vote on the rest."""
+    `effort` multiplies the number of blocks that a block member fits in each fold.
+    """
+    n_held_out = sum(len(fold.held_out) for fold in folds)
+    if n_held_out < _MIN_ROWS_TO_RACE or len(folds) < 2:
+        scores = _score(sample, members, folds, 0, effort, runner)
+        return [_conclude(sample, member, scores[member], folds) for member in members], []
 
-        def job(key: tuple[Member, int], round_: int) -> tuple[str, Search, int]:
-            member, fold = key[0], folds[key[1]]
-            name = f"{member.name}, {fold.name}, round {round_ + 1}"
-            return (
-                name,
-                self.search(member, fold, name),
-                max(round(member.trial_blocks * effort), 1),
-            )
+    first_scores = _score(sample, members, folds[:1], 0, effort, runner)
+    first_trials = [
+        _conclude(sample, member, first_scores[member], folds[:1]) for member in members
+    ]
+    standings = sample.target.standings(collect(sample, first_trials, folds[:1]))
+    goes_on = standings <= _MAX_STANDARD_ERRORS_BEHIND
+    finalists = list(compress(members, goes_on))
+    later_scores = _score(sample, finalists, folds[1:], 1, effort, runner)
+    finished = []
+    for member in finalists:
+        first = first_scores[member]
+        later = later_scores[member]
+        values = np.concatenate([first.values, later.values], axis=1)
+        won = np.concatenate([first.won, later.won])
+        finished.append(_conclude(sample, member, _Scores(values, won), folds))
+    return finished, list(compress(first_trials, ~goes_on))
 
-        n_rounds = {(member, i): member.n_rounds for member in members for i in range(len(folds))}
-        last, trials = run_in_rounds(n_rounds, job, run), []
-        for member in members:
-            rounds = [last[member, i] for i in range(len(folds))]
-            votes = np.hstack([blocks.votes for blocks, _ in rounds])
-            won = np.concatenate([favoured.ravel() for _, favoured in rounds])
-            trials.append(
-                Trial(voting.count_votes(votes, len(self._class_order)) / len(votes), won)
-            )
-        return trials
+
+def collect(sample: Sample, trials: Sequence[Trial], folds: Sequence[Fold]) -> HeldOut:
+    """Put together the predictions of trials on the same folds."""
+    rows = _held_out_rows(sample, folds)
+    groups = None if sample.groups is None else sample.groups[rows]
+    return HeldOut(rows, np.array([trial.predictions for trial in trials]), groups)
+
+
+def _held_out_rows(sample: Sample, folds: Sequence[Fold]) -> Integers:
+    return sample.numbers[np.concatenate([fold.held_out for fold in folds])]
+
+
+def _conclude(sample: Sample, member: Member, scores: _Scores, folds: Sequence[Fold]) -> Trial:
+    """Choose a ridge's setting: that with the least squared error once its scores are stretched."""
+    if isinstance(member, BlockMember):
+        return Trial(member, scores.values[0], won=scores.won)
+    truth = sample.target.matrix(_held_out_rows(sample, folds))
+    centered = scores.values - scores.values.mean(axis=1, keepdims=True)
+    covariances = np.maximum((centered * truth).sum(axis=(1, 2)), 0)
+    slopes = covariances / (np.square(centered).sum(axis=(1, 2)) + 1e-9)
+    best = int((slopes * covariances).argmax())
+    stretch = float(np.clip(slopes[best], *_STRETCH_RANGE))
+    center = sample.target.matrix(sample.numbers).mean(axis=0)
+    predictions = sample.target.from_scores(center + stretch * (scores.values[best] - center))
+    return Trial(replace(member, settings=(member.settings[best],)), predictions, stretch)
+
+
+def _score(
+    sample: Sample,
+    members: Sequence[Member],
+    folds: Sequence[Fold],
+    first_fold: int,
+    effort: float,
+    runner: Runner,
+) -> dict[Member, _Scores]:
+    """Fit each member to each fold's training rows, and score the rest."""
+    scores: dict[Member, _Scores] = {}
+    for turn in sample.in_turns(members):
+        ridges = [member for member in turn if isinstance(member, RidgeMember)]
+        for member, results in zip(ridges, run_ridges(sample, ridges, folds, runner), strict=True):
+            values = np.concatenate([result.scores for result in results], axis=1)
+            scores[member] = _Scores(values, NO_ROWS)
+        if voters := [member for member in turn if isinstance(member, BlockMember)]:
+            numbered = dict(enumerate(folds, first_fold + 1))
+            scores.update(_vote(sample, voters, numbered, effort, runner))
+    return scores
+
+
+def _vote(
+    sample: Sample,
+    members: Sequence[BlockMember],
+    folds: dict[int, Fold],
+    effort: float,
+    runner: Runner,
+) -> dict[Member, _Scores]:
+    def job(key: tuple[BlockMember, int], round_: int) -> tuple[str, Search, int]:
+        member, number = key
+        name = f"{member.name}, fold {number}, round {round_ + 1}"
+        n_blocks = max(round(member.trial_blocks * effort), 1)
+        return name, sample.search(member, folds[number], runner.seed, name), n_blocks
+
+    n_rounds = {(member, number): member.n_rounds for member in members for number in folds}
+    last_rounds = run_in_rounds(n_rounds, job, runner.run)
+    scores: dict[Member, _Scores] = {}
+    for member in members:
+        rounds = [last_rounds[member, number] for number in folds]
+        votes = np.hstack([round_.blocks.votes for round_ in rounds])
+        shares = voting.count_votes(votes, sample.labels.max() + 1) / len(votes)
+        won = np.concatenate([round_.favoured.ravel() for round_ in rounds])
+        scores[member] = _Scores(shares[None], won)
+    return scores

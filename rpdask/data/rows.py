@@ -1,6 +1,7 @@
 """Centred and scaled rows, dense or sparse, ready to be projected."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property, reduce
 from itertools import product
 
@@ -10,11 +11,15 @@ from scipy import sparse
 
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.data.scaling import Scaling
+from rpdask.execution.batches import split
+from rpdask.execution.cancellation import stop_if_cancelled
 from rpdask.kernels.rescaling import scale_into
 
 _FARTHEST = 1e30  # An outlier is pulled in to here, where no square overflows.
 _CELLS_IN_CACHE = 2**16
+_CELLS_PER_PRODUCT = 2**18
 _WIDE = 5000
+_MAX_SPARSE_DENSITY = 0.02  # Above it, a dense product is quicker than a sparse one.
 
 
 class Rows(ABC):
@@ -40,12 +45,28 @@ class Rows(ABC):
         """Compute weights @ X.T, from weights of shape (..., n_features)."""
 
     @abstractmethod
-    def combine_rows(self, weights: Floats) -> Floats:
+    def combine_rows(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
         """Compute weights @ X, from weights of shape (n_combinations, n_rows)."""
 
     @abstractmethod
     def gram(self) -> Floats:
         """Compute X @ X.T."""
+
+    @abstractmethod
+    def sums_of_squares(self, rows: Integers) -> Floats:
+        """Add up each feature's squares over some of the rows."""
+
+    def weighted_gram(self, weights: Floats, dtype: DTypeLike = np.float32) -> Floats:
+        """Compute X @ X.T after multiplying each feature by its weight."""
+        gram = np.zeros((self.n_rows, self.n_rows), dtype)
+        used = np.flatnonzero(weights)
+        for part in split(len(used), max(_CELLS_PER_PRODUCT // self.n_rows, 1024)):
+            stop_if_cancelled()
+            features = used[part.start : part.stop]
+            columns = self.gather(features, dtype)
+            columns *= weights[features, None].astype(dtype)
+            gram += columns.T @ columns
+        return gram
 
     @property
     @abstractmethod
@@ -54,7 +75,10 @@ class Rows(ABC):
 
 
 class DenseRows(Rows):
-    """Rows held feature by feature, so that projected coordinates come out contiguous."""
+    """Rows held feature by feature, so that projected coordinates come out contiguous.
+
+    They are in float64, or in float32 where memory matters more than the last digits.
+    """
 
     def __init__(self, columns: Floats) -> None:
         self.columns = columns
@@ -62,32 +86,52 @@ class DenseRows(Rows):
 
     @cached_property
     def _columns_in_float32(self) -> Floats:
-        return self.columns.astype(np.float32)
+        return self.columns.astype(np.float32, copy=False)
 
-    def _columns_in(self, dtype: DTypeLike) -> Floats:
+    def _columns_for(self, dtype: DTypeLike) -> Floats:
         return self._columns_in_float32 if dtype == np.float32 else self.columns
 
+    def _pieces(self, dtype: DTypeLike) -> Iterator[tuple[slice, Floats]]:
+        """Yield a few features at a time, so that converted values stay in cache."""
+        columns = self._columns_for(dtype)
+        step = _WIDE if columns.dtype == dtype else max(_CELLS_PER_PRODUCT // self.n_rows, 16)
+        for start in range(0, self.n_features, step):
+            features = slice(start, start + step)
+            yield features, columns[features].astype(dtype, copy=False)
+
     def take(self, order: Integers) -> Rows:
-        if self.n_features > _WIDE and 2 * len(order) > self.n_rows:
+        is_large = self.n_features > _WIDE or self.columns.dtype == np.float32
+        if is_large and 2 * len(order) > self.n_rows:
             return _Reordered(self, order)
         return DenseRows(self.columns.take(order, axis=1))
 
     def gather(self, features: Integers, dtype: DTypeLike = np.float64) -> Floats:
-        return self._columns_in(dtype).take(features, axis=0)
+        return self._columns_for(dtype).take(features, axis=0).astype(dtype, copy=False)
 
     def combine_features(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
-        columns = self._columns_in(dtype)
-        if weights.dtype == columns.dtype or self.n_features <= _WIDE:
-            return weights.astype(columns.dtype, copy=False) @ columns
-        # Converted in pieces, wide weights stay in cache.
-        pieces = (slice(left, left + _WIDE) for left in range(0, self.n_features, _WIDE))
-        return reduce(np.add, (weights[..., x].astype(columns.dtype) @ columns[x] for x in pieces))
+        columns = self._columns_for(dtype)
+        if weights.dtype == columns.dtype == dtype:
+            return weights @ columns
+        pieces = self._pieces(dtype)
+        return reduce(np.add, (weights[..., some].astype(dtype) @ piece for some, piece in pieces))
 
-    def combine_rows(self, weights: Floats) -> Floats:
-        return weights @ self.columns.T
+    def combine_rows(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
+        columns = self._columns_for(dtype)
+        weights = weights.astype(dtype, copy=False)
+        if columns.dtype == dtype:
+            return weights @ columns.T
+        return np.hstack([weights @ piece.T for _, piece in self._pieces(dtype)])
 
     def gram(self) -> Floats:
-        return self.columns.T @ self.columns
+        if self.columns.dtype == np.float64:
+            return self.columns.T @ self.columns
+        return self.weighted_gram(np.ones(self.n_features), np.float64)
+
+    def sums_of_squares(self, rows: Integers) -> Floats:
+        counted = np.bincount(rows, minlength=self.n_rows).astype(np.float32)
+        columns = self._columns_in_float32
+        parts = np.array_split(columns, columns.size // _CELLS_IN_CACHE + 1)
+        return np.concatenate([np.square(part) @ counted for part in parts], dtype=np.float64)
 
     @property
     def n_stored(self) -> int:
@@ -129,20 +173,31 @@ class SparseRows(Rows):
         )
         return np.ascontiguousarray(products - (weights @ self.center)[..., None], dtype)
 
-    def combine_rows(self, weights: Floats) -> Floats:
+    def combine_rows(self, weights: Floats, dtype: DTypeLike = np.float64) -> Floats:
         return weights @ self.columns.T - np.outer(weights.sum(axis=1), self.center)
 
     def gram(self) -> Floats:
         overlaps = self.center @ self.columns - self.center @ self.center / 2
         return (self.columns.T @ self.columns).toarray() - overlaps - overlaps[:, None]
 
+    def weighted_gram(self, weights: Floats, dtype: DTypeLike = np.float32) -> Floats:
+        if self.n_stored > _MAX_SPARSE_DENSITY * self.n_rows * self.n_features:
+            return super().weighted_gram(weights, dtype)
+        weighted = SparseRows(self.columns.T * weights, self.center * weights)
+        return weighted.gram().astype(dtype)
+
+    def sums_of_squares(self, rows: Integers) -> Floats:
+        counted = np.bincount(rows, minlength=self.n_rows)
+        sums = self.columns @ counted
+        return self.columns.power(2) @ counted - 2 * self.center * sums + len(rows) * self.center**2
+
     @property
     def n_stored(self) -> int:
         return self.columns.nnz + self.n_features
 
 
-def scale_rows(X: Matrix, scaling: Scaling, order: Integers) -> Rows:
-    """Copy the rows X[order], scaled."""
+def scale_rows(X: Matrix, scaling: Scaling, order: Integers, dtype: DTypeLike = np.float64) -> Rows:
+    """Copy the rows X[order], scaled. Dense ones are held in `dtype`."""
     center, factor = scaling
     if X.shape[1:] != center.shape:
         raise ValueError(f"X has shape {X.shape}, not {len(center)} columns.")
@@ -152,7 +207,7 @@ def scale_rows(X: Matrix, scaling: Scaling, order: Integers) -> Rows:
             matrix.data = np.clip(matrix.data * factor[matrix.indices], -_FARTHEST, _FARTHEST)
             return SparseRows(matrix, center * factor)
     n_features = X.shape[1]
-    columns = np.empty((n_features, len(order)))
+    columns = np.empty((n_features, len(order)), dtype)
     # The transposing copy goes tile by tile, so that it stays in cache.
     height = max(_CELLS_IN_CACHE // n_features, 64)
     width = _CELLS_IN_CACHE // max(min(height, len(order)), 1)

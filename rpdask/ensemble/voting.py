@@ -46,6 +46,26 @@ def count_votes(votes: Votes, n_classes: int) -> Integers:
     return counts
 
 
+def nearest_shares(scores: Floats) -> Floats:
+    """Project each row of scores onto the simplex: shares that are not negative, and add to 1."""
+    scores = scores - scores.max(axis=1, keepdims=True)
+    excesses = np.sort(scores, axis=1)[:, ::-1].cumsum(axis=1) - 1
+    cuts = (excesses / np.arange(1, scores.shape[1] + 1)).max(axis=1, keepdims=True)
+    return np.maximum(scores - cuts, 0)
+
+
+def apportion(shares: Floats, n_blocks: int) -> Integers:
+    """Turn each row's shares into whole votes that add up to `n_blocks`."""
+    bounds = np.rint(n_blocks * shares.cumsum(axis=1)).astype(np.int64)
+    return np.diff(bounds, axis=1, prepend=0)
+
+
+def spell_out(counts: Integers) -> Votes:
+    """List votes of shape (n_blocks, n_rows) that have these counts (n_rows, n_classes)."""
+    classes = np.tile(np.arange(counts.shape[1], dtype=np.int16), len(counts))
+    return classes.repeat(counts.ravel()).reshape(len(counts), -1).T
+
+
 def row_losses(labels: Integers, priors: Floats, costs: Floats) -> Floats:
     """Share each class's prior among its rows. `costs` is indexed by true class, then given."""
     return (priors / np.bincount(labels, minlength=len(priors)))[labels, None] * costs[labels]

@@ -1,71 +1,108 @@
-"""The ensemble that chooses its own configuration."""
+"""The classifier that chooses its own configuration."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
-from rpdask._typing import Floats, Integers, Matrix, Votes
-from rpdask._validation import check_count
-from rpdask.automatic import blend
-from rpdask.automatic.members import MEMBERS, Member
-from rpdask.automatic.trials import NO_ROWS, Bench, Split, Trial
-from rpdask.data.folds import deal_folds, sample_rows
-from rpdask.data.ranking import learn_knots, to_ranks
-from rpdask.data.scaling import Scaling, describe_columns
-from rpdask.ensemble.importance import importances
-from rpdask.ensemble.learners.nearest import order_by_content
-from rpdask.ensemble.voting import Risk
-from rpdask.estimators import inputs, settings
+from rpdask._files import PathLike
+from rpdask._typing import Integers, Matrix, RandomStateLike, Votes
+from rpdask.automatic.fit import DEFAULT_BLOCKS
+from rpdask.automatic.members import classifier_members
+from rpdask.automatic.targets import Classes
+from rpdask.data.sources import MemorySource
+from rpdask.estimators import inputs
+from rpdask.estimators.automatic import AutomaticMixin
 from rpdask.estimators.base import all_or_nothing, public
 from rpdask.estimators.decision import check_risk
 from rpdask.estimators.voter import Voter
-from rpdask.execution.batches import split
-from rpdask.execution.fingerprints import digest
-from rpdask.execution.memory import check_memory
-from rpdask.fitting.runner import Runner, open_runner
-
-_USUAL_BLOCKS = 1000
-_MAX_TRIAL_ROWS = 2000
-_ROWS_AT_FULL_EFFORT = 400  # More rows steady a trial as more blocks would.
-_MAX_SAMPLES = 10
 
 
 @public
-class AutoRPEnsembleClassifier(Voter):
+class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
     """A random-projection ensemble with nothing to tune.
 
-    It tries members that differ in base, projection, scaling and dimension by five-fold
-    cross-validation, weighs them by how well their held-out votes predict together, and then
-    shares `n_blocks` blocks among them in proportion.
+    It tries members that differ in base learner, projection and scaling by five-fold
+    cross-validation. It weighs them by their held-out predictions, and then shares `n_blocks`
+    blocks among them in proportion.
 
     Parameters
     ----------
     n_blocks : int, default=1000
         The number of voters. The trials grow with it.
-    bases : sequence of {"lda", "logistic", "qda", "knn", "tree"}, default=None
+    normalize : {"auto", "log_cpm", "clr", "center"} or None, default="auto"
+        What is done to each row first, in training and in prediction. "log_cpm" takes log counts
+        per million, with the row's mean as the pseudocount. "clr" takes centred log-ratios, and
+        "center" subtracts the row's mean. "auto" is "log_cpm" for raw sequencing counts, and
+        otherwise None.
+    bases : sequence of str, default=None
+        Try only members with these of "ridge", "kernel", "lda", "logistic", "qda", "knn" and
+        "tree". None tries those that suit the data.
     projections : sequence of {"gaussian", "axis"}, default=None
-    scalings : sequence of {"raw", "standard", "rank"}, default=None
-        These narrow the members. None allows all.
+        Try only members with these projections.
+    scalings : sequence of {"raw", "standard", "rank", "row"}, default=None
+        Try only members that see the rows in these forms.
     max_components : int, default=None
-        A limit on every member's d.
-    priors, costs, blocks_per_task, n_jobs, progress, checkpoint, random_state
-        As in `RPEnsembleClassifier`.
+        A limit on every member's projected dimension. Ridges and kernels use all the features,
+        so they are left out if there are more than this.
+    priors : array-like of shape (n_classes,), dict or "equal", default=None
+        The classes' probabilities among new rows. None takes their shares of `y`.
+    costs : array-like of shape (n_classes,) or (n_classes, n_classes), or dict, default=None
+        The cost of an error in each true class, or a matrix by true and then predicted class.
+    blocks_per_task : "auto" or int, default="auto"
+        The most blocks in a Dask task. It never changes the result.
+    n_jobs : int, default=None
+        The number of threads, or -1 for all. None fits on the active Dask client if there is
+        one, and else on a thread for each allowed core.
+    progress : bool, default=None
+        Whether a long fit shows progress. None does in a terminal, a notebook or a SLURM job.
+    checkpoint : path, default=None
+        A file that records finished blocks, from which an interrupted fit resumes.
+    random_state : int or RandomState, default=None
+        An integer gives the same result on any executor.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, in sorted order.
     members_ : DataFrame
-        Each member that was tried, with its held-out error, weight and blocks.
-    classes_, alpha_, offsets_, feature_importances_
-        As in `RPEnsembleClassifier`, but alpha is fitted to held-out votes.
+        Each member that was tried, with its held-out error, its weight and its blocks.
+    normalize_ : str or None
+        The normalisation that was chosen.
+    holds_training_rows_ : bool
+        Whether the model contains training rows, as kernels and kNN do. If so, share it only as
+        you would share the data.
+    alpha_ : float or None
+        The share of votes above which a row gets the second class, fitted to held-out votes.
+        None with more than two classes.
+    offsets_ : ndarray of shape (n_classes,)
+        What is taken off each class's share of votes before the largest wins.
+    feature_importances_ : ndarray of shape (n_features,)
+        How much each feature matters, as shares that add up to 1.
+    n_features_in_ : int
+        The number of features in the training rows.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Defined only when X has column names.
+
+    See Also
+    --------
+    RPEnsembleClassifier : The method as published, with one kind of block.
+
+    Examples
+    --------
+    >>> from rpdask import AutoRPEnsembleClassifier
+    >>> from rpdask.datasets import make_paper_model
+    >>> X, y = make_paper_model(1, 1200, random_state=0)
+    >>> clf = AutoRPEnsembleClassifier(random_state=0).fit(X[:200], y[:200])
+    >>> clf.score(X[200:], y[200:]) > 0.9
+    True
     """
 
     def __init__(
         self,
         *,
-        n_blocks: int = _USUAL_BLOCKS,
+        n_blocks: int = DEFAULT_BLOCKS,
+        normalize: str | None = "auto",
         bases: Sequence[str] | None = None,
         projections: Sequence[str] | None = None,
         scalings: Sequence[str] | None = None,
@@ -75,10 +112,11 @@ class AutoRPEnsembleClassifier(Voter):
         blocks_per_task: int | str = "auto",
         n_jobs: int | None = None,
         progress: bool | None = None,
-        checkpoint: Any = None,
-        random_state: Any = None,
+        checkpoint: PathLike | None = None,
+        random_state: RandomStateLike = None,
     ) -> None:
         self.n_blocks = n_blocks
+        self.normalize = normalize
         self.bases = bases
         self.projections = projections
         self.scalings = scalings
@@ -92,170 +130,42 @@ class AutoRPEnsembleClassifier(Voter):
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Try the members, weigh them, and fit their blocks to all the rows."""
-        n_blocks = check_count("n_blocks", self.n_blocks, settings.MAX_BLOCKS)
-        members = self._members()
+    def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
+        """Try the members, weigh them, and fit their blocks to all the rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        groups : array-like of shape (n_samples,), default=None
+            The subject of each row, where rows are replicates. A group is never split between
+            training and held-out rows, which would make the probabilities far too confident.
+
+        Returns
+        -------
+        self : AutoRPEnsembleClassifier
+            The fitted estimator.
+        """
         X, y = inputs.in_memory(X, y)
-        X = inputs.check_rows(self, X, reset=True)
-        self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
-        risk = check_risk(self, self.classes_, labels)
-        groups = inputs.encode_groups(inputs.in_memory(groups)[0], len(labels))
-        with open_runner(settings.check_run_options(self), lambda: digest(X, labels)) as runner:
-            return self._fit(X, labels, groups, members, n_blocks, risk, runner)
-
-    def _fit(
-        self,
-        X: Matrix,
-        labels: Integers,
-        groups: Integers | None,
-        members: list[Member],
-        n_blocks: int,
-        risk: Risk,
-        runner: Runner,
-    ) -> Self:
-        rng = np.random.RandomState(runner.seed % 2**32)
-
-        self.knots_ = learn_knots(X)
-        scaled, deviations = self._scale(X, {member.scaling for member in members})
-        bench = Bench(scaled, labels, order_by_content(X, labels), runner.seed)
-        tried = sample_rows(labels, _MAX_TRIAL_ROWS, rng, groups)
-        folds = [
-            Split(f"fold {i + 1}", tried[train], tried[held_out])
-            for i, (train, held_out) in enumerate(
-                deal_folds(labels[tried], rng, None if groups is None else groups[tried])
-            )
-        ]
-        members = self._feasible(members, bench, folds, X.shape[1])
-        effort = n_blocks / _USUAL_BLOCKS * min(_ROWS_AT_FULL_EFFORT / len(tried), 1) ** 0.5
-        trials = bench.try_members(members, folds, min(effort, 100), runner.run)
-
-        truth = labels[np.concatenate([fold.held_out for fold in folds])]
-        shares = np.array([trial.shares for trial in trials])
-        counts = blend.allot(blend.weigh_members(shares, truth, risk.priors), n_blocks)
-        self._calibrate(np.tensordot(counts / n_blocks, shares, 1), truth, risk)
-        chosen = dict(zip(members, zip(trials, counts.tolist(), strict=True), strict=True))
-        self._fit_blocks(chosen, bench, labels, rng, runner)
-        self.feature_importances_ = sum(
-            len(blocks) / n_blocks * importances(blocks, deviations[scaling])
-            for blocks, scaling in zip(self.blocks_, self.views_, strict=True)
-        )
-        self.knots_ = self.knots_ if "rank" in self.views_ else self.knots_[:0]
-        everything = Split("all", np.arange(len(labels)), NO_ROWS)
-        self.table_ = {
-            **{x: [getattr(m, x) for m in members] for x in ("base", "projection", "scaling")},
-            "n_components": [bench.dimension(member, everything) for member in members],
-            "block_size": [m.n_candidates(min(len(labels), m.most_rows)) for m in members],
-            "n_rounds": [member.n_rounds for member in members],
-            "held_out_error": (shares.argmax(axis=2) != truth).mean(axis=1),
-            "weight": counts / n_blocks,
-            "n_blocks": counts,
-        }
+        source = MemorySource(inputs.check_rows(self, X, reset=True))
+        self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, source.shape[0]))
+        target = Classes(labels, check_risk(self, self.classes_, labels))
+        fitted = self._fit_members(source, target, groups, classifier_members())
+        self.sharpness_, self.offsets_ = target.calibrate(fitted.held_out, fitted.weights)
         return self
-
-    def _members(self) -> list[Member]:
-        members = list(MEMBERS)
-        for part in "base", "projection", "scaling":
-            if (given := getattr(self, f"{part}s")) is not None:
-                wanted, known = set(np.ravel(given).tolist()), {getattr(m, part) for m in MEMBERS}
-                if not wanted <= known:
-                    raise ValueError(f"{part}s must be among {sorted(known)}, not {given!r}.")
-                members = [member for member in members if getattr(member, part) in wanted]
-        if not members:
-            known = {f"{m.base}/{m.projection}/{m.scaling}" for m in MEMBERS}
-            raise ValueError(
-                f"No member has that base, projection and scaling. There are {sorted(known)}."
-            )
-        if self.max_components is None:
-            return members
-        most = check_count("max_components", self.max_components)
-        return [replace(member, most_components=most) for member in members]
-
-    def _scale(
-        self, X: Matrix, names: set[str]
-    ) -> tuple[dict[str, tuple[Matrix, Scaling]], dict[str, Floats]]:
-        """Give the rows and the scaling of each named view, and its features' deviations."""
-        scaled, deviations = dict[str, tuple[Matrix, Scaling]](), dict[str, Floats]()
-        for alike in filter(None, (names - {"rank"}, names & {"rank"})):
-            view = self._view(X, min(alike))
-            columns = describe_columns(view)
-            scaled |= {name: (view, columns.scaling(name == "standard")) for name in alike}
-            deviations |= dict.fromkeys(alike, columns.deviations)
-        return scaled, deviations
-
-    def _feasible(
-        self, members: list[Member], bench: Bench, folds: list[Split], p: int
-    ) -> list[Member]:
-        if not folds:
-            raise ValueError(
-                "Every class has only 1 row, so none can be held out. Bring more rows."
-            )
-        possible = [m for m in members if all(bench.dimension(m, fold) for fold in folds)]
-        if not possible:
-            raise ValueError(
-                f"The classes are too small for {sorted({m.base for m in members})} once a fifth "
-                "is held out. Allow more bases, or bring more rows."
-            )
-        return [member for member in possible if member.suits(p, len(self.classes_))] or possible
-
-    def _calibrate(self, blended: Floats, truth: Integers, risk: Risk) -> None:
-        self.sharpness_, self.offsets_ = blend.calibrate(blended, truth, risk.priors)
-        if self.costs is None:
-            return
-        regrets = risk.costs - risk.costs.diagonal()[:, None]
-        worst = regrets.max(axis=1)
-        if (regrets == worst[:, None] * (1 - np.eye(len(worst)))).all() and worst.all():
-            # With one cost for each true class, Bayes's rule shifts the log-odds by its logarithm.
-            self.offsets_ -= (np.log(worst) - np.log(worst).mean()) / self.sharpness_
-        else:
-            counts = np.array([blend.allot(row, _USUAL_BLOCKS) for row in blended])
-            self.offsets_ = risk.fit_offsets(counts, truth)
-
-    def _fit_blocks(
-        self,
-        chosen: dict[Member, tuple[Trial, int]],
-        bench: Bench,
-        labels: Integers,
-        rng: np.random.RandomState,
-        runner: Runner,
-    ) -> None:
-        jobs, self.views_ = {}, []
-        for member, (trial, n_blocks) in chosen.items():
-            n_samples = min(-(-len(labels) // member.most_rows), _MAX_SAMPLES)
-            for i, blocks in enumerate(split(n_blocks, -(-n_blocks // n_samples))):
-                rows = sample_rows(labels, member.most_rows, rng)
-                part = Split(f"sample {i + 1} of {len(rows)} rows", rows, NO_ROWS)
-                name = f"{member.name}, {part.name}"
-                jobs[name] = bench.search(member, part, name).favouring(trial.won), len(blocks)
-                self.views_.append(member.scaling)
-        size = sum(search.bytes_per_block * n_blocks for search, n_blocks in jobs.values())
-        check_memory(size, "The model", "Lower n_blocks.")
-        self.blocks_ = list(runner.run(jobs).values())
-
-    @property
-    def members_(self) -> pd.DataFrame:
-        table = pd.DataFrame(self.table_)
-        return table.sort_values(
-            ["weight", "held_out_error"], ascending=[False, True], ignore_index=True
-        )
-
-    def _view(self, X: Matrix, scaling: str) -> Matrix:
-        return to_ranks(X, self.knots_) if scaling == "rank" else X
-
-    def _is_consistent(self) -> bool:
-        """Tell whether arrays from a file fit together, since the kernels check no index."""
-        ranked = self.knots_.shape[:-1] == (self.n_features_in_,) and self.knots_.shape[-1] > 1
-        return len(self.views_) == len(self.blocks_) and (ranked or "rank" not in self.views_)
 
     @property
     def _n_voters(self) -> int:
-        return sum(map(len, self.blocks_))
+        return len(self.blend_)
 
     @property
     def _seconds_per_row(self) -> float:
-        return sum(blocks.seconds_per_row for blocks in self.blocks_)
+        return self.blend_.seconds_per_row
 
     def _vote(self, X: Matrix) -> Votes:
-        views = {name: self._view(X, name) for name in set(self.views_)}
-        pairs = zip(self.blocks_, self.views_, strict=True)
-        return np.concatenate([blocks.vote(views[name]) for blocks, name in pairs])
+        return self.blend_.vote(self._normalize(X))
+
+    def _count_votes(self, X: Matrix) -> Integers:
+        return self.blend_.count_votes(self._normalize(X), len(self.classes_))

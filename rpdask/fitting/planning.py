@@ -78,7 +78,8 @@ def plan_search(
         order = np.concatenate([order, scored_order + len(order)])
         X = stack_rows([X, validation.X])
 
-    check_memory(_bytes_of_rows(X), "The fit", "Use fewer rows or features, or a larger machine.")
+    n_bytes = X.size * X.dtype.itemsize + bytes_of_scaled_rows(X)
+    check_memory(n_bytes, "The fit", "Use fewer rows or features, or allow more memory.")
     rows = scale_rows(X, scaling, order)
     search = Search(
         space=cheapest_space(rows, settings.projection, settings.n_components),
@@ -94,8 +95,6 @@ def plan_search(
     return Plan(search, statistics)
 
 
-def _bytes_of_rows(X: Matrix) -> int:
-    """Count the caller's rows, and their scaled copies in float64 and float32."""
-    if sparse.issparse(X):
-        return X.size * (X.dtype.itemsize + 4 + 2 * 12)
-    return X.size * (X.dtype.itemsize + 8 + 4)
+def bytes_of_scaled_rows(X: Matrix) -> int:
+    """Count the copies that a search holds: in float64 and float32, or sparse and transposed."""
+    return X.size * (2 * 12 if sparse.issparse(X) else 8 + 4)

@@ -111,7 +111,8 @@ def load(path: PathLike) -> Any:
                 if header["format"] != "rpdask model":
                     raise ValueError(f"it holds a {header['format']}")
                 if header["version"] <= FORMAT_VERSION:
-                    return _read_model(header, archive)
+                    # Each array is read once, so that the parts that shared it share it again.
+                    return _read_model(header, dict(archive))
         except _DAMAGE as error:
             raise ValueError(f"{path} is damaged, or is not an rpdask model ({error}).") from None
     raise ValueError(

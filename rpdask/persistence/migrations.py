@@ -33,8 +33,23 @@ def state_from_version_1(cls: type, attributes: dict[str, Any]) -> State:
     """Turn the attributes of a version 1 estimator into today's state."""
     kind = model_kind(cls)
     other = _default_arguments(cls, kind) | attributes
+    if kind == "AutoRPEnsembleClassifier" and "blocks_" in other:
+        _gather_blend(other)
     fitted = {field: other.pop(f"{field}_") for field in MODELS[kind] if f"{field}_" in other}
     return {"version": FORMAT_VERSION, "fitted": fitted, "other": other}
+
+
+def _gather_blend(attributes: dict[str, Any]) -> None:
+    """Put an automatic model's blocks and views into one part. It had no normalisation."""
+    view_names = attributes.pop("views_")
+    knots = attributes.pop("knots_")
+    views = [
+        build_part("view", {"name": name, "knots": knots if name == "rank" else None})
+        for name in dict.fromkeys(view_names)
+    ]
+    blend = {"views": views, "parts": attributes.pop("blocks_"), "view_names": view_names}
+    attributes["blend_"] = build_part("blend", blend)
+    attributes["normalization_"] = build_part("normalization", {"kind": None})
 
 
 def _default_arguments(cls: type, kind: str) -> dict[str, Any]:

@@ -7,6 +7,10 @@ table needs a new version and a migration, unless it only adds a field that has 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rpdask.automatic.model import Blend, RidgeBlocks
+from rpdask.automatic.ridge import Ridge
+from rpdask.automatic.views import LevelRange, View
+from rpdask.data.normalizing import Normalization
 from rpdask.data.scaling import Scaling
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.learners import Learner
@@ -59,9 +63,8 @@ MODELS: dict[str, Fields] = {
     },
     "AutoRPEnsembleClassifier": {
         **_VOTING_MODEL,
-        "blocks": list,
-        "views": list,
-        "knots": Array("ranked features", "knots"),
+        "normalization": Normalization,
+        "blend": Blend,
         "table": dict,
     },
     "RPEnsembleRegressor": {
@@ -122,6 +125,12 @@ PARTS: dict[str, Part] = {
     ),
     "projections": Part(Projections, ("features", "weights")),
     "learner": Part(Learner, ("name", "settings")),
+    "normalization": Part(Normalization, ("kind", "total")),
+    "blend": Part(Blend, ("views", "parts", "view_names", "level_range")),
+    "view": Part(View, ("name", "knots", "compresses", "centers")),
+    "level range": Part(LevelRange, ("typical", "lowest", "highest")),
+    "ridge blocks": Part(RidgeBlocks, ("scaling", "ridges", "n_blocks", "features", "support")),
+    "ridge": Part(Ridge, ("coefficients", "intercepts", "precisions")),
     "mixture": Part(Mixture, ("weights", "means", "covariances", "chances")),
     "family": Part(Family, ("covariance", "floors", "level_counts")),
     "encoding": Part(Encoding, ("scaling", "floors", "search_floors", "levels")),

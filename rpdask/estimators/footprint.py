@@ -1,0 +1,45 @@
+"""Estimate the memory that a fit adds to its data. benchmarks/memory.py checks these figures."""
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from rpdask._typing import Matrix
+from rpdask.automatic.fit import MAX_TRIAL_ROWS
+from rpdask.automatic.members import MAX_ROWS
+from rpdask.automatic.samples import MAX_SMALL_CELLS
+from rpdask.data.normalizing import Normalization
+from rpdask.data.sources import MemorySource, RowSource
+from rpdask.execution.memory import check_memory
+from rpdask.fitting.planning import bytes_of_scaled_rows
+
+_WORKSPACE = 30e6  # For candidates, votes and other arrays that do not grow with the data.
+
+
+def fit_bytes(estimator: BaseEstimator, X: Matrix) -> float:
+    """Estimate what fitting any estimator to these rows adds to them."""
+    if hasattr(estimator, "normalize") and hasattr(estimator, "scalings"):
+        return automatic_bytes(MemorySource(X), copies_rows=estimator.normalize is not None)
+    return _WORKSPACE + bytes_of_scaled_rows(X)
+
+
+def automatic_bytes(source: RowSource, copies_rows: bool) -> float:
+    """Estimate the peak of an automatic fit, which holds one sample of the rows at a time."""
+    n_rows, n_features = source.shape
+    cells_per_row = float(n_features)
+    if source.is_sparse:
+        some = source.take(np.arange(min(n_rows, 100)))
+        cells_per_row = 3 * some.size / some.shape[0]  # A stored cell is float64, with its index.
+    n_cells = min(n_rows, MAX_ROWS) * cells_per_row
+    bytes_per_cell = 60 if n_cells <= MAX_SMALL_CELLS else 8
+    if copies_rows or n_rows > MAX_ROWS:
+        bytes_per_cell += 4
+    pairs_of_rows = min(n_rows, MAX_TRIAL_ROWS) ** 2
+    return _WORKSPACE + bytes_per_cell * n_cells + 20 * pairs_of_rows + 400 * n_features
+
+
+def check_automatic_memory(source: RowSource, normalization: Normalization) -> None:
+    """Refuse an automatic fit that cannot fit in memory."""
+    n_bytes = automatic_bytes(source, copies_rows=normalization.kind is not None)
+    if isinstance(source, MemorySource):
+        n_bytes += source.X.size * source.X.dtype.itemsize
+    check_memory(n_bytes, "The fit", "Use fewer features, or allow more memory.")
