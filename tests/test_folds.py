@@ -76,7 +76,7 @@ def test_scikit_learn_routes_groups_to_the_fit():
     with sklearn.config_context(enable_metadata_routing=True):
         clf = AutoRPEnsembleClassifier(n_blocks=20, random_state=0).set_fit_request(groups=True)
         params = {"groups": groups}
-        fits = cross_validate(clf, X, y, cv=GroupKFold(2), params=params, return_estimator=True)
+        fits = cross_validate(clf, X, y, cv=GroupKFold(3), params=params, return_estimator=True)
     for fitted in fits["estimator"]:
         assert fitted.members_["held_out_error"].mean() > 0.25
 

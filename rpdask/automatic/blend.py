@@ -14,6 +14,7 @@ _SHARPNESS_RIDGE = 0.03
 _INTERCEPT_RIDGE = 4.0
 _MIN_WEIGHT = 0.01
 _MIN_SHARPNESS = 0.5
+_LUCKY_GAIN = 4.0  # What the best of the members often gains on pure noise.
 
 
 def design_effect(residuals: Floats, groups: Integers | None) -> float:
@@ -55,27 +56,54 @@ def allot(weights: Floats, n_blocks: int) -> Integers:
 
 def stack_weights(shares: Floats, truth: Floats, emphasis: Floats, priors: Floats) -> Floats:
     """Fit a logistic regression of the classes on the members' shares, with no negative weight."""
-    weights, _ = _stack(shares, truth, emphasis, priors, _WEIGHT_RIDGE, 0.0)
+    weights, _ = _stack(shares, truth, emphasis, priors, _WEIGHT_RIDGE, (0, None))
     return weights
 
 
 def calibrate(
-    shares: Floats, truth: Floats, emphasis: Floats, priors: Floats
+    shares: Floats,
+    truth: Floats,
+    emphasis: Floats,
+    priors: Floats,
+    max_sharpness: float | None = None,
 ) -> tuple[float, Floats]:
     """Fit probabilities softmax(sharpness * (shares - offsets)) to shares (n_rows, n_classes)."""
-    weights, intercepts = _stack(
-        shares[None], truth, emphasis, priors, _SHARPNESS_RIDGE, _MIN_SHARPNESS
-    )
+    limits = _MIN_SHARPNESS, max_sharpness
+    weights, intercepts = _stack(shares[None], truth, emphasis, priors, _SHARPNESS_RIDGE, limits)
     sharpness = float(weights[0])
     return sharpness, (intercepts.mean() - intercepts) / sharpness + 1 / len(priors)
 
 
+def calibrate_blend(
+    shares: Floats, truth: Floats, emphasis: Floats, priors: Floats
+) -> tuple[float, Floats]:
+    """Calibrate a blend whose weights were chosen on the same rows, and so flatter it.
+
+    The sharpness is shrunk by the share of the gain in log-likelihood that luck could explain,
+    as in van Houwelingen and le Cessie's heuristic (1990).
+    """
+    sharpness, offsets = calibrate(shares, truth, emphasis, priors)
+    log_ratios = special.log_softmax(sharpness * (shares - offsets), axis=1) - _logs(priors)
+    gain = max(emphasis @ (log_ratios * truth).sum(axis=1), _LUCKY_GAIN)
+    shrunk = max(sharpness * (1 - _LUCKY_GAIN / gain), _MIN_SHARPNESS)
+    return calibrate(shares, truth, emphasis, priors, max_sharpness=shrunk)
+
+
+def _logs(priors: Floats) -> Floats:
+    return np.log(np.maximum(priors, 1e-12))
+
+
 def _stack(
-    shares: Floats, truth: Floats, emphasis: Floats, priors: Floats, ridge: float, least: float
+    shares: Floats,
+    truth: Floats,
+    emphasis: Floats,
+    priors: Floats,
+    ridge: float,
+    limits: tuple[float, float | None],
 ) -> tuple[Floats, Floats]:
-    """Fit softmax(sum of weights * shares + intercepts), with no weight below `least`."""
+    """Fit softmax(sum of weights * shares + intercepts), with each weight within the limits."""
     n_members, _, n_classes = shares.shape
-    log_priors = np.log(np.maximum(priors, 1e-12))
+    log_priors = _logs(priors)
     # The ridge pulls the intercepts to where typical shares give the priors.
     typical = emphasis @ shares / emphasis.sum()
     # Classes come before rows, since sums over a few classes are quicker that way.
@@ -93,7 +121,7 @@ def _stack(
         return loss, gradient + ridges * values
 
     start = np.repeat([4 / n_members, 0], [n_members, n_classes])
-    bounds = [(least, None)] * n_members + [(None, None)] * n_classes
+    bounds = [limits] * n_members + [(None, None)] * n_classes
     best = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     weights = best[:n_members]
     return weights, best[n_members:] + log_priors - weights @ typical

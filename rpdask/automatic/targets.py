@@ -86,7 +86,7 @@ class Classes(Target):
         shares = np.tensordot(weights, held_out.predictions, 1)
         truth = self.matrix(held_out.rows)
         emphasis = self._emphasis(held_out)
-        sharpness, offsets = blend.calibrate(shares, truth, emphasis, self.risk.priors)
+        sharpness, offsets = blend.calibrate_blend(shares, truth, emphasis, self.risk.priors)
         regrets = self.risk.costs - self.risk.costs.diagonal()[:, None]
         worst = regrets.max(axis=1)
         if worst.all() and (regrets == worst[:, None] * (1 - np.eye(len(worst)))).all():
