@@ -6,17 +6,8 @@ import numpy as np
 
 from rpdask._typing import Floats
 from rpdask.kernels.compiler.jit import subroutine
-from rpdask.kernels.compiler.lanes import (
-    first,
-    full,
-    load,
-    load_first,
-    repeat,
-    store,
-    total,
-    where,
-    width,
-)
+from rpdask.kernels.compiler.lanes import total, unfused, where
+from rpdask.kernels.compiler.tiles import first, full, load, load_first, repeat, store, width
 
 # A coordinate is collinear when the earlier ones leave this share of its variance unexplained,
 _COLLINEAR = 1e-12
@@ -29,7 +20,8 @@ RIDGE = 1e-8
 @subroutine
 def dot(left: Floats, right: Floats, n_terms: int) -> float:
     """Give the inner product of the first `n_terms` values."""
-    n_whole, product = n_terms - n_terms % width(left), 0.0
+    n_whole = n_terms - n_terms % width(left)
+    product = 0.0
     if n_whole:
         sums = full(left, 0.0)
         for start in range(0, n_whole, width(left)):
@@ -41,13 +33,24 @@ def dot(left: Floats, right: Floats, n_terms: int) -> float:
 
 
 @subroutine
+def add_multiple(target: Floats, factor: float, source: Floats, n_terms: int) -> None:
+    """Add `factor` times the first `n_terms` values of `source` to `target`."""
+    n_whole = n_terms - n_terms % width(target)
+    for start in range(0, n_whole, width(target)):
+        store(target, start, load(target, start) + unfused(factor * load(source, start)))
+    for i in range(np.uint64(n_whole), np.uint64(n_terms)):
+        target[i] += factor * source[i]
+
+
+@subroutine
 def add_moments(
     rows: Floats, start: int, stop: int, centered: Floats, mean: Floats, scatter: Floats
 ) -> None:
     """Find the mean of rows[:, start:stop], and add their scatter to a lower triangle."""
     n_components, n_lanes = len(rows), width(rows)
     n_whole, n_last = divmod(stop - start, n_lanes)
-    last, in_last = start + n_whole * n_lanes, first(rows, n_last)
+    last = start + n_whole * n_lanes
+    in_last = first(rows, n_last)
     for j in range(n_components):
         origin = rows[j, start]  # Summing offsets from it makes a constant's mean exact.
         tail = load_first(rows, (j, last), n_last)
@@ -61,9 +64,14 @@ def add_moments(
         store(centered, (j, n_whole), where(in_last, tail - center, 0.0))
     for j in range(n_components):
         for k in range(0, j + 1, 3):
-            for offset, entry in enumerate(three_sums(centered[j, : n_whole + 1], centered, k, j)):
-                if k + offset <= j:
-                    scatter[j, k + offset] += entry
+            first_sum, second_sum, third_sum = three_sums(
+                centered[j, : n_whole + 1], centered, k, j
+            )
+            scatter[j, k] += first_sum
+            if k + 1 <= j:
+                scatter[j, k + 1] += second_sum
+            if k + 2 <= j:
+                scatter[j, k + 2] += third_sum
 
 
 @subroutine
@@ -91,7 +99,9 @@ def whiten(
     `variances` are those over all classes; a coordinate that has none gets no weight. Returns the
     log-determinant relative to them, or NaN if the covariance is singular and there is no ridge.
     """
-    log_determinant, determinant, shrink = 0.0, 1.0, 1 / freedom
+    log_determinant = 0.0
+    determinant = 1.0  # The factors whose logarithm is still to be taken.
+    shrink = 1 / freedom
     for j in range(len(variances)):
         for k in range(j + 1):
             whitener[j, k] = 0.0
@@ -102,8 +112,7 @@ def whiten(
         for k in range(j):
             slope = dot(whitener[k], scatter[j], k + 1) * shrink
             unexplained -= slope * slope
-            for i in range(k + 1):
-                whitener[j, i] -= slope * whitener[k, i]
+            add_multiple(whitener[j], -slope, whitener[k], k + 1)
         if ridge == 0 and unexplained <= _COLLINEAR * variance + _CONSTANT * variances[j]:
             return np.nan
         unexplained = max(unexplained, ridge * variances[j])
@@ -113,7 +122,8 @@ def whiten(
             whitener[j, k] *= scale
         determinant *= unexplained / variances[j]
         if determinant < 1e-200:
-            log_determinant, determinant = log_determinant + np.log(determinant), 1.0
+            log_determinant += np.log(determinant)
+            determinant = 1.0
     return log_determinant + np.log(determinant)
 
 
@@ -134,8 +144,9 @@ def whiten_all(
     add_moments(rows, np.int64(0), n_rows, centered, mean, scatter)
     for j in range(len(rows)):
         variances[j] = scatter[j, j] / n_rows
-    if np.isnan(whiten(scatter, n_rows, variances, 0.0, whitener)):
-        whiten(scatter, n_rows, variances, RIDGE, whitener)
+    for ridge in (0.0, RIDGE):
+        if not np.isnan(whiten(scatter, n_rows, variances, ridge, whitener)):
+            break
 
 
 @subroutine

@@ -9,20 +9,8 @@ import numpy as np
 
 from rpdask._typing import Floats, Integers, Votes
 from rpdask.kernels.compiler.jit import kernel, subroutine
-from rpdask.kernels.compiler.lanes import (
-    count,
-    first,
-    full,
-    load,
-    log,
-    maximum,
-    minimum,
-    repeat,
-    scratch,
-    store,
-    where,
-    width,
-)
+from rpdask.kernels.compiler.lanes import count, log, maximum, minimum, where
+from rpdask.kernels.compiler.tiles import first, full, load, repeat, scratch, store, width
 from rpdask.kernels.covariance import RIDGE, add_moments, mahalanobis, whiten
 from rpdask.kernels.scoring import (
     UNKNOWN,
@@ -31,10 +19,10 @@ from rpdask.kernels.scoring import (
     empty_tally,
     empty_votes,
     fill_tile,
-    is_rough,
+    is_float32,
 )
 
-_ROUGH_ERROR = 3e-7  # A few times float32's rounding error, per unit of condition number.
+_FLOAT32_ERROR = 3e-7  # A few times float32's rounding error, per unit of condition number.
 _MIN_LEVERAGE_GAP = 1e-10
 
 
@@ -63,31 +51,33 @@ class Workspace(NamedTuple):
 
 def workspace(bounds: Integers, d: int, n_covariances: int, dtype: Any) -> Workspace:
     """Make room to classify, and to fit as many covariances."""
-    sizes, (tile, offsets) = bounds[1:] - bounds[:-1], scratch(2, d, dtype=dtype)
+    sizes = np.diff(bounds)
+    tile, offsets = scratch(2, d, dtype=dtype)
     n_tiles = int(sizes.max()) // tile.shape[1] + 1 if n_covariances else 1
     return Workspace(
-        tile,
-        offsets,
-        scratch(len(sizes), dtype=dtype),
-        scratch(d, n_tiles, dtype=dtype),
-        np.empty((n_covariances, d, d)),
-        np.empty((d, d)),
-        np.empty(d),
-        -2 * np.log(sizes / bounds[-1]),
-        np.empty(len(sizes)),
+        tile=tile,
+        offsets=offsets,
+        scores=scratch(len(sizes), dtype=dtype),
+        centered=scratch(d, n_tiles, dtype=dtype),
+        scatters=np.empty((n_covariances, d, d)),
+        whitener=np.empty((d, d)),
+        variances=np.empty(d),
+        penalties=-2 * np.log(sizes / bounds[-1]),
+        separations=np.empty(len(sizes)),
     )
 
 
 def assess(projected: Floats, layout: ClassBounds, quadratic: bool) -> tuple[Tally, Discriminants]:
     """Count each candidate's errors, and fit each block's last candidate."""
     n_blocks, _, d, _ = projected.shape
-    n_classes, dtype = len(layout.train) - 1, projected.dtype
+    n_classes = len(layout.train) - 1
+    dtype = projected.dtype
     n_covariances = n_classes if quadratic else 1
     rules = Discriminants(
-        np.zeros((n_blocks, n_classes), dtype),
-        np.zeros((n_blocks, n_classes, d), dtype),
-        np.zeros((n_blocks, n_classes, d), dtype),
-        np.zeros((n_blocks, n_covariances, d, d), dtype),
+        intercepts=np.zeros((n_blocks, n_classes), dtype),
+        slopes=np.zeros((n_blocks, n_classes, d), dtype),
+        means=np.zeros((n_blocks, n_classes, d), dtype),
+        whiteners=np.zeros((n_blocks, n_covariances, d, d), dtype),
     )
     tally = empty_tally(projected, layout.n_scored)
     _assess(projected, layout, rules, workspace(layout.train, d, n_covariances, dtype), tally)
@@ -108,19 +98,20 @@ def _assess(
     projected: Floats, layout: ClassBounds, rules: Discriminants, work: Workspace, tally: Tally
 ) -> None:
     for block in range(projected.shape[0]):
-        rule, limit = rule_of(rules, block), np.int64(UNKNOWN)
+        rule = rule_of(rules, block)
+        limit = np.int64(UNKNOWN)
         for candidate in range(projected.shape[1]):
             rows = projected[block, candidate]
             rounding = _fit(rows, layout.train, rule, work)
-            if not is_rough(rows):
+            if not is_float32(rows):
                 rounding = 0.0
             elif not rounding < 0.01:
                 continue
-            floor, ceiling = _count_errors(
+            lower, upper = _count_errors(
                 rows, layout, rule, work, rounding, limit, tally.votes[block]
             )
-            tally.floors[block, candidate], tally.ceilings[block, candidate] = floor, ceiling
-            limit = min(limit, ceiling)
+            tally.floors[block, candidate], tally.ceilings[block, candidate] = lower, upper
+            limit = min(limit, upper)
 
 
 @kernel
@@ -149,7 +140,8 @@ def rule_of(rules: Discriminants, block: int) -> Discriminants:
 @subroutine
 def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: Workspace) -> float:
     """Fit `rule`, and return the relative error that float32 would leave in its scores."""
-    (n_classes, d), n_rows = rule.means.shape, bounds[-1]
+    n_classes, d = rule.means.shape
+    n_rows = bounds[-1]
     quadratic = len(rule.whiteners) > 1
     for g in range(n_classes):
         scatter = work.scatters[g if quadratic else 0]
@@ -161,19 +153,22 @@ def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: Workspace) -
     for j in range(d):
         offsets = squares = 0.0
         for g in range(n_classes):
-            size, offset = bounds[g + 1] - bounds[g], rule.means[g, j] - rule.means[0, j]
+            size = bounds[g + 1] - bounds[g]
+            offset = rule.means[g, j] - rule.means[0, j]
             offsets += size * offset
             squares += size * offset * offset
-        for scatter in work.scatters:
-            squares += scatter[j, j]
+        for g in range(len(work.scatters)):
+            squares += work.scatters[g, j, j]
         work.variances[j] = (squares - offsets * offsets / n_rows) / n_rows
-        if is_rough(rows) and work.variances[j] < 1e-25:  # Squares this small underflow.
+        if is_float32(rows) and work.variances[j] < 1e-25:  # Squares this small underflow.
             return np.inf
 
     rounding = 0.0
     for g in range(len(rule.whiteners)):
         freedom = bounds[g + 1] - bounds[g] - 1 if quadratic else n_rows - n_classes
-        scatter, ridge, log_determinant = work.scatters[g], 0.0, np.nan
+        scatter = work.scatters[g]
+        ridge = 0.0
+        log_determinant = np.nan
         while np.isnan(log_determinant) and ridge <= RIDGE:
             log_determinant = whiten(scatter, freedom, work.variances, ridge, work.whitener)
             ridge += RIDGE
@@ -189,7 +184,7 @@ def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: Workspace) -
         rounding += np.inf if ridge > RIDGE else within / freedom + np.sqrt(overall)
     if not quadratic:
         _set_slopes(rule, work)
-    return _ROUGH_ERROR * rounding / len(rule.whiteners)
+    return _FLOAT32_ERROR * rounding / len(rule.whiteners)
 
 
 @subroutine
@@ -197,7 +192,8 @@ def _set_slopes(rule: Discriminants, work: Workspace) -> None:
     """Expand each class's squared distance less the first class's, which is linear."""
     means, whitener = rule.means, work.whitener
     for g in range(1, len(means)):
-        slopes, intercept = rule.slopes[g], work.penalties[g]
+        slopes = rule.slopes[g]
+        intercept = work.penalties[g]
         for j in range(len(slopes)):
             whitened = slopes[j] = 0.0
             for k in range(j + 1):
@@ -220,20 +216,22 @@ def _count_errors(
     votes: Votes,
 ) -> tuple[int, int]:
     """Bound the errors from below and above, stopping once `limit` of them are certain."""
-    tile, errors, doubts = work.tile, 0, 0
+    tile = work.tile
+    errors = doubts = 0
     for own in range(len(rule.intercepts)):
-        usual_score = len(tile) + separate(rule, own, work.separations)
+        usual_score = len(tile) + find_separations(rule, own, work.separations)
         stop = layout.scored[own + 1]
         for start in range(layout.scored[own], stop, width(tile)):
             fill_tile(tile, rows, start, stop)
             (winner, best, second), gap = classify(layout, rule, own, work)
             store(votes, start - layout.scored[0], winner)
             counted = first(tile, stop - start)
-            if is_rough(rows):
+            if is_float32(rows):
                 size = usual_score + maximum(second, 0.0 - best)
-                margin, blur = (second - best) * gap, rounding * size
-                doubts += count(counted) - count(counted & (blur < margin))
-                counted &= blur < margin
+                margin = (second - best) * gap
+                certain = rounding * size < margin
+                doubts += count(counted) - count(counted & certain)
+                counted &= certain
             errors += count(counted & (winner != own))
             if errors >= limit:
                 return errors, UNKNOWN
@@ -241,7 +239,7 @@ def _count_errors(
 
 
 @subroutine
-def separate(rule: Discriminants, own: int, separations: Floats) -> float:
+def find_separations(rule: Discriminants, own: int, separations: Floats) -> float:
     """Find the squared distances between class means under a linear rule, and the largest."""
     largest = 0.0
     for g in range(len(separations)):
@@ -249,15 +247,18 @@ def separate(rule: Discriminants, own: int, separations: Floats) -> float:
         for j in range(rule.means.shape[1]):
             slope = rule.slopes[g, j] - rule.slopes[own, j]
             distance += slope * (rule.means[own, j] - rule.means[g, j]) / 2
-        separations[g], largest = distance, max(largest, distance)
+        separations[g] = distance
+        largest = max(largest, distance)
     return largest
 
 
 @subroutine
 def classify(layout: ClassBounds, rule: Discriminants, own: int, work: Workspace) -> Any:
     """Rank the classes for a tile of class `own`. Also give h, one less each row's leverage."""
-    tile, (n_classes, d) = work.tile, rule.means.shape
-    quadratic, ranking = len(rule.whiteners) > 1, no_ranking(work.tile)
+    tile = work.tile
+    n_classes, d = rule.means.shape
+    quadratic = len(rule.whiteners) > 1
+    ranking = no_ranking(tile)
     if not layout.leave_out:
         for g in range(n_classes):
             score = _score(tile, rule, g, work.offsets)
@@ -267,7 +268,8 @@ def classify(layout: ClassBounds, rule: Discriminants, own: int, work: Workspace
 
     size = layout.train[own + 1] - layout.train[own]
     freedom = size - 1 if quadratic else layout.train[-1] - n_classes
-    growth, shrink = size / (size - 1), (freedom - 1) / freedom
+    growth = size / (size - 1)
+    shrink = (freedom - 1) / freedom
     whitener = rule.whiteners[own if quadratic else 0]
     distance = mahalanobis(tile, rule.means[own], whitener, work.offsets)
     h = maximum(1 - (growth / freedom) * distance, _MIN_LEVERAGE_GAP)
@@ -285,7 +287,8 @@ def classify(layout: ClassBounds, rule: Discriminants, own: int, work: Workspace
             linear = full(tile, 0.0)
             for j in range(d):
                 linear += load(work.offsets, j) * (rule.slopes[g, j] - rule.slopes[own, j])
-            t, to_class = distance + 0.5 * linear, distance + linear + work.separations[g]
+            t = distance + 0.5 * linear
+            to_class = distance + linear + work.separations[g]
             score = shrink * (to_class + (growth / freedom) * t * t * stretch) + work.penalties[g]
         store(work.scores, g, score)
         ranking = rank(ranking, g, score)

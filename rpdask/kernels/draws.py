@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rpdask._typing import Keys
-from rpdask.kernels.compiler.jit import kernel, subroutine
-from rpdask.kernels.compiler.lanes import MAX_LANES, load, log, sqrt, store
+from rpdask.kernels.compiler.jit import kernel, subroutine, vectorized_kernel
+from rpdask.kernels.compiler.lanes import log, sqrt
+from rpdask.kernels.compiler.tiles import MAX_LANES, load, store
 
 
 @subroutine
@@ -50,7 +51,7 @@ def normals(keys: Keys, shape: tuple[int, int], deviation: float) -> NDArray[np.
     return draws[: keys.size * size].reshape(*keys.shape, *shape)
 
 
-@kernel
+@vectorized_kernel
 def _fill_normals(
     keys: Keys,
     size: int,
@@ -60,14 +61,17 @@ def _fill_normals(
     draws: NDArray[np.float32],
 ) -> None:
     for i in range(len(keys)):
-        key, matrix = keys[i], draws[i * size :]
+        key = keys[i]
+        matrix = draws[i * size :]
         for position in range(len(bits)):
             bits[position] = _bits(key, position)
         for position in range(len(halves)):  # Uniform on (-1, 1), and never 0.
             matrix[position] = np.float32(halves[position] | 1) * np.float32(2.0**-31)
+        # Which draws pair up depends on MAX_LANES, which is the same on every processor.
         for start in range(0, size, 2 * MAX_LANES):
             # Box and Muller's transform, with the sine and cosine doubled from half the angle.
-            u, angle = load(matrix, start), load(matrix, start + MAX_LANES) * (np.pi / 2)
+            u = load(matrix, start)
+            angle = load(matrix, start + MAX_LANES) * (np.pi / 2)
             radius = deviation * sqrt(0.0 - log(u * u))
             t = angle * angle
             sine = -1 / 5040 + t * (1 / 362880 - t * (1 / 39916800))
@@ -79,26 +83,35 @@ def _fill_normals(
 
 
 def subsets(
-    keys: Keys, size: int, population: int, ladder: NDArray[np.float64] | None = None
+    keys: Keys, size: int, population: int, cumulative_weights: NDArray[np.float64] | None = None
 ) -> NDArray[np.int64]:
     """Draw `size` different integers below `population` for each key, in random order.
 
-    Each is as likely as any other, unless `ladder` gives their cumulative positive weights.
+    Each is as likely as any other, unless `cumulative_weights` sums up their positive weights.
     """
-    chosen, taken = np.empty((keys.size, size), np.int64), np.zeros(population, np.bool_)
-    _fill_subsets(keys.flatten(), np.empty(0) if ladder is None else ladder, taken, chosen)
+    if cumulative_weights is None:
+        cumulative_weights = np.empty(0)
+    chosen = np.empty((keys.size, size), np.int64)
+    taken = np.zeros(population, np.bool_)
+    _fill_subsets(keys.flatten(), cumulative_weights, taken, chosen)
     return chosen.reshape(*keys.shape, size)
 
 
 @kernel
 def _fill_subsets(
-    keys: Keys, ladder: NDArray[np.float64], taken: NDArray[np.bool_], chosen: NDArray[np.int64]
+    keys: Keys,
+    cumulative_weights: NDArray[np.float64],
+    taken: NDArray[np.bool_],
+    chosen: NDArray[np.int64],
 ) -> None:
     for i in range(len(keys)):
         position = n_chosen = 0
         while n_chosen < chosen.shape[1]:
-            chance = uniform(keys[i], position)
-            pick = _climb(ladder, chance * ladder[-1]) if len(ladder) else int(chance * len(taken))
+            draw = uniform(keys[i], position)
+            if len(cumulative_weights):
+                pick = _first_above(cumulative_weights, draw * cumulative_weights[-1])
+            else:
+                pick = int(draw * len(taken))
             position += 1
             if not taken[pick]:
                 taken[pick] = True
@@ -109,10 +122,12 @@ def _fill_subsets(
 
 
 @subroutine
-def _climb(ladder: NDArray[np.float64], height: float) -> int:
-    """Find the first rung above `height`, by bisection without branches."""
-    low, length = 0, len(ladder)
+def _first_above(ascending: NDArray[np.float64], value: float) -> int:
+    """Find the first entry above `value`, by bisection without branches."""
+    low = 0
+    length = len(ascending)
     while length > 1:
         half = length // 2
-        low, length = low + half * (ladder[low + half - 1] <= height), length - half
+        low += half * (ascending[low + half - 1] <= value)
+        length -= half
     return low

@@ -10,19 +10,15 @@ import numpy as np
 
 from rpdask._typing import Floats
 from rpdask.kernels.compiler.jit import kernel, subroutine
-from rpdask.kernels.compiler.lanes import (
-    exp,
+from rpdask.kernels.compiler.lanes import exp, log, maximum, total, where
+from rpdask.kernels.compiler.tiles import (
     first,
     full,
     load,
     load_first,
-    log,
-    maximum,
     repeat,
     scratch,
     store,
-    total,
-    where,
     width,
 )
 from rpdask.kernels.covariance import mahalanobis
@@ -54,7 +50,7 @@ class Workspace(NamedTuple):
     """Memory for a block of rows."""
 
     cells: Floats  # (tiles, d + n_levels, lanes)
-    members: Floats  # (k, tiles, lanes): log densities, and then memberships
+    memberships: Floats  # (k, tiles, lanes): log densities, and then memberships
     centered: Floats  # (d, tiles, lanes)
     weighted: Floats  # (tiles, lanes)
     offsets: Floats  # (d, lanes)
@@ -62,21 +58,33 @@ class Workspace(NamedTuple):
 
 def workspace(densities: Densities) -> Workspace:
     """Make room for E steps with as many components and features."""
-    (k, d), n_levels = densities.means.shape, densities.log_chances.shape[1]
-    shapes = (_TILES, d + n_levels + 1), (k, _TILES), (d + 1, _TILES), (_TILES,), (d + 1,)
-    cells, members, centered, weighted, offsets = (scratch(*x, dtype=np.float64) for x in shapes)
-    return Workspace(cells, members, centered[:d], weighted, offsets[:d])
+    k, d = densities.means.shape
+    n_levels = densities.log_chances.shape[1]
+    return Workspace(
+        cells=scratch(_TILES, d + n_levels + 1, dtype=np.float64),
+        memberships=scratch(k, _TILES, dtype=np.float64),
+        centered=scratch(d, _TILES, dtype=np.float64),
+        weighted=scratch(_TILES, dtype=np.float64),
+        offsets=scratch(d, dtype=np.float64),
+    )
 
 
 def expect(columns: Floats, densities: Densities, work: Workspace) -> tuple[float, Sums]:
     """Give the log-likelihood of rows (n_features, n_rows), and their sums."""
-    sums = Sums._make(np.zeros(densities[part].shape) for part in (0, 1, 1, 2, 4))
+    sums = Sums(
+        sizes=np.zeros(densities.log_weights.shape),
+        seen=np.zeros(densities.means.shape),
+        offsets=np.zeros(densities.means.shape),
+        scatters=np.zeros(densities.whiteners.shape),
+        levels=np.zeros(densities.log_chances.shape),
+    )
     return _expect(columns, *densities, *work, *sums), sums
 
 
 def memberships(columns: Floats, densities: Densities) -> tuple[Floats, Floats]:
     """Give each row's log density, and its memberships (n_rows, k)."""
-    n_rows, k = columns.shape[1], len(densities.log_weights)
+    n_rows = columns.shape[1]
+    k = len(densities.log_weights)
     results = np.empty((k + 1, n_rows + 8))
     _memberships(columns, densities, workspace(densities), results)
     return results[k, :n_rows], results[:k, :n_rows].T
@@ -85,11 +93,14 @@ def memberships(columns: Floats, densities: Densities) -> tuple[Floats, Floats]:
 @kernel
 def _expect(columns: Floats, *arrays: Any) -> float:
     # Numba takes longer to check a named tuple's type than a small E step takes to run.
-    densities, work, sums = Densities(*arrays[:5]), Workspace(*arrays[5:10]), Sums(*arrays[10:])
-    likelihood, n_rows, n_lanes = full(columns, 0.0), columns.shape[1], width(columns)
+    densities = Densities(*arrays[:5])
+    work = Workspace(*arrays[5:10])
+    sums = Sums(*arrays[10:])
+    likelihood = full(columns, 0.0)
+    n_rows, n_lanes = columns.shape[1], width(columns)
     for start in range(0, n_rows, _TILES * n_lanes):
         n_tiles = min(_TILES, (n_rows - start + n_lanes - 1) // n_lanes)
-        _weigh(columns, start, n_tiles, densities, work)
+        _find_log_densities(columns, start, n_tiles, densities, work)
         for tile in range(n_tiles):
             likelihood += _normalise(work, tile, first(columns, n_rows - start - tile * n_lanes))
         for c in range(len(sums.sizes)):
@@ -99,29 +110,33 @@ def _expect(columns: Floats, *arrays: Any) -> float:
 
 @kernel
 def _memberships(columns: Floats, densities: Densities, work: Workspace, results: Floats) -> None:
-    n_rows, n_lanes, k = columns.shape[1], width(columns), len(work.members)
+    n_rows, n_lanes = columns.shape[1], width(columns)
+    k = len(work.memberships)
     for start in range(0, n_rows, _TILES * n_lanes):
         n_tiles = min(_TILES, (n_rows - start + n_lanes - 1) // n_lanes)
-        _weigh(columns, start, n_tiles, densities, work)
+        _find_log_densities(columns, start, n_tiles, densities, work)
         for tile in range(n_tiles):
             row = start + tile * n_lanes
             store(results, (k, row), _normalise(work, tile, first(columns, n_rows - row)))
             for c in range(k):
-                store(results, (c, row), load(work.members, (c, tile)))
+                store(results, (c, row), load(work.memberships, (c, tile)))
 
 
 @subroutine
-def _weigh(
+def _find_log_densities(
     columns: Floats, start: int, n_tiles: int, densities: Densities, work: Workspace
 ) -> None:
     """Copy a block of rows, and find the log of each component's weight times its density."""
-    (k, d), cells = densities.means.shape, work.cells
+    k, d = densities.means.shape
+    cells = work.cells
     for j in range(len(columns)):
         for tile in range(n_tiles):
             row = start + tile * width(columns)
             store(cells, (tile, j), load_first(columns, (j, row), columns.shape[1] - row))
     for c in range(k):
-        mean, whitener, scales = densities.means[c], densities.whiteners[c], densities.log_scales[c]
+        mean = densities.means[c]
+        whitener = densities.whiteners[c]
+        scales = densities.log_scales[c]
         for tile in range(n_tiles):
             score = repeat(densities.log_weights, c)
             if whitener.shape[1] == 1:
@@ -134,43 +149,49 @@ def _weigh(
                 score -= 0.5 * mahalanobis(cells[tile, :d], mean, whitener, work.offsets)
             for level in range(len(columns) - d):
                 score += load(cells, (tile, d + level)) * repeat(densities.log_chances, (c, level))
-            store(work.members, (c, tile), score)
+            store(work.memberships, (c, tile), score)
 
 
 @subroutine
-def _normalise(work: Workspace, tile: int, live: Any) -> Any:
+def _normalise(work: Workspace, tile: int, in_use: Any) -> Any:
     """Turn a tile's log densities into memberships, and give the log of their sum."""
-    members = work.members
-    top, sums = load(members, (0, tile)), full(members, 0.0)
-    for c in range(1, len(members)):
-        top = maximum(top, load(members, (c, tile)))
-    for c in range(len(members)):
-        # The floor keeps later products clear of subnormal numbers, which are slow.
-        density = exp(maximum(load(members, (c, tile)) - top, -200.0))
-        store(members, (c, tile), density)
+    shares = work.memberships
+    top = load(shares, (0, tile))
+    sums = full(shares, 0.0)
+    for c in range(1, len(shares)):
+        top = maximum(top, load(shares, (c, tile)))
+    for c in range(len(shares)):
+        # The lower limit keeps later products clear of subnormal numbers, which are slow.
+        density = exp(maximum(load(shares, (c, tile)) - top, -200.0))
+        store(shares, (c, tile), density)
         sums += density
-    scale = where(live, 1 / sums, 0.0)
-    for c in range(len(members)):
-        store(members, (c, tile), load(members, (c, tile)) * scale)
-    return where(live, top + log(sums), 0.0)
+    scale = where(in_use, 1 / sums, 0.0)
+    for c in range(len(shares)):
+        store(shares, (c, tile), load(shares, (c, tile)) * scale)
+    return where(in_use, top + log(sums), 0.0)
 
 
 @subroutine
 def _add_up(c: int, n_tiles: int, densities: Densities, work: Workspace, sums: Sums) -> None:
-    cells, members, d = work.cells, work.members[c], len(work.centered)
-    diagonal, size = sums.scatters.shape[2] == 1, full(cells, 0.0)
+    """Add a block of rows to component c's sums."""
+    cells = work.cells
+    shares = work.memberships[c]
+    d = len(work.centered)
+    diagonal = sums.scatters.shape[2] == 1
+    size = full(cells, 0.0)
     for tile in range(n_tiles):
-        size += load(members, tile)
+        size += load(shares, tile)
     sums.sizes[c] += total(size)
     for j in range(d):
         seen = offsets = squares = full(cells, 0.0)
         for tile in range(n_tiles):
-            x, weight = (
-                load(cells, (tile, j)) - repeat(densities.means, (c, j)),
-                load(members, tile),
-            )
-            x, seen = where(x == x, x, 0.0), seen + where(x == x, weight, 0.0)
-            offsets, squares = offsets + weight * x, squares + weight * x * x
+            x = load(cells, (tile, j)) - repeat(densities.means, (c, j))
+            weight = load(shares, tile)
+            is_present = x == x
+            x = where(is_present, x, 0.0)
+            seen += where(is_present, weight, 0.0)
+            offsets += weight * x
+            squares += weight * x * x
             if not diagonal:
                 store(work.centered, (j, tile), x)
                 store(work.weighted, tile, weight * x)
@@ -185,5 +206,5 @@ def _add_up(c: int, n_tiles: int, densities: Densities, work: Workspace, sums: S
     for level in range(sums.levels.shape[1]):
         counts = full(cells, 0.0)
         for tile in range(n_tiles):
-            counts += load(members, tile) * load(cells, (tile, d + level))
+            counts += load(shares, tile) * load(cells, (tile, d + level))
         sums.levels[c, level] += total(counts)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rpdask.kernels.compiler.jit import kernel
+from rpdask.kernels.compiler.jit import vectorized_kernel
 from rpdask.kernels.covariance import dot
 
 
@@ -16,7 +16,7 @@ def orthonormalize(matrices: NDArray[Any]) -> NDArray[np.float64]:
     return frames
 
 
-@kernel
+@vectorized_kernel
 def _gram_schmidt(frames: NDArray[np.float64]) -> None:
     for frame in frames:
         for i in range(len(frame)):

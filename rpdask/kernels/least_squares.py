@@ -6,17 +6,8 @@ import numpy as np
 
 from rpdask._typing import Floats
 from rpdask.kernels.compiler.jit import kernel, subroutine
-from rpdask.kernels.compiler.lanes import (
-    first,
-    full,
-    load,
-    load_first,
-    maximum,
-    scratch,
-    total,
-    where,
-    width,
-)
+from rpdask.kernels.compiler.lanes import maximum, total, where
+from rpdask.kernels.compiler.tiles import first, full, load, load_first, scratch, width
 from rpdask.kernels.covariance import mahalanobis, whiten_all
 from rpdask.kernels.scoring import fill_tile
 
@@ -40,16 +31,19 @@ def assess(projected: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:
     Give the mean squared leave-one-out errors, and each block's last intercept and slopes.
     """
     n_blocks, n_candidates, d, _ = projected.shape
-    work = _Workspace._make(
-        (
-            scratch(d, len(targets) // 8 + 1, dtype=np.float64),
-            *scratch(2, d, dtype=np.float64),
-            *np.zeros((3, d)),
-            *np.zeros((2, d, d)),
-        )
+    work = _Workspace(
+        centered=scratch(d, len(targets) // 8 + 1, dtype=np.float64),
+        tile=scratch(d, dtype=np.float64),
+        offsets=scratch(d, dtype=np.float64),
+        mean=np.zeros(d),
+        variances=np.zeros(d),
+        products=np.zeros(d),
+        scatter=np.zeros((d, d)),
+        whitener=np.zeros((d, d)),
     )
     errors = np.empty((n_blocks, n_candidates))
-    intercepts, slopes = np.empty(n_blocks), np.empty((n_blocks, d))
+    intercepts = np.empty(n_blocks)
+    slopes = np.empty((n_blocks, d))
     _assess(projected, targets - targets.mean(), work, errors, intercepts, slopes)
     return errors, intercepts + targets.mean(), slopes
 
@@ -72,7 +66,8 @@ def _assess(
 
 @subroutine
 def _fit(rows: Floats, targets: Floats, work: _Workspace, slopes: Floats) -> float:
-    n_rows, whitener = len(targets), work.whitener
+    n_rows = len(targets)
+    whitener = work.whitener
     whiten_all(rows, n_rows, work.centered, work.mean, work.scatter, work.variances, whitener)
     for j in range(len(rows)):
         sums = full(rows, 0.0)
@@ -93,7 +88,8 @@ def _fit(rows: Floats, targets: Floats, work: _Workspace, slopes: Floats) -> flo
 
 @subroutine
 def _left_out_error(rows: Floats, targets: Floats, slopes: Floats, work: _Workspace) -> float:
-    n_rows, squares = len(targets), full(rows, 0.0)
+    n_rows = len(targets)
+    squares = full(rows, 0.0)
     for start in range(0, n_rows, width(rows)):
         fill_tile(work.tile, rows, start, n_rows)
         leverage = (1 + mahalanobis(work.tile, work.mean, work.whitener, work.offsets)) / n_rows

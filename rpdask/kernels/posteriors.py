@@ -5,8 +5,14 @@ import numpy as np
 from rpdask._typing import Floats, Integers
 from rpdask.kernels import discriminants
 from rpdask.kernels.compiler.jit import kernel
-from rpdask.kernels.compiler.lanes import MAX_LANES, load, store, width
-from rpdask.kernels.discriminants import Discriminants, Workspace, classify, rule_of, separate
+from rpdask.kernels.compiler.tiles import MAX_LANES, load, store, width
+from rpdask.kernels.discriminants import (
+    Discriminants,
+    Workspace,
+    classify,
+    find_separations,
+    rule_of,
+)
 from rpdask.kernels.scoring import ClassBounds, fill_tile
 
 
@@ -33,7 +39,7 @@ def _score(
 ) -> None:
     rule = rule_of(rules, np.int64(0))
     for own in range(len(scores)):
-        separate(rule, own, work.separations)
+        find_separations(rule, own, work.separations)
         for start in range(layout.scored[own], layout.scored[own + 1], width(columns)):
             fill_tile(work.tile, columns, start, layout.scored[own + 1])
             classify(layout, rule, own, work)

@@ -3,20 +3,22 @@
 import numpy as np
 
 from rpdask._typing import Floats, Integers
-from rpdask.kernels.compiler.jit import kernel, subroutine
-from rpdask.kernels.compiler.lanes import count, first, load_first, width
+from rpdask.kernels.compiler.jit import kernel, subroutine, vectorized_kernel
+from rpdask.kernels.compiler.lanes import count
+from rpdask.kernels.compiler.tiles import first, load_first, width
 
 _FEATURES_AT_ONCE = 256  # Their knots stay in cache.
 
 
-@kernel
+@vectorized_kernel
 def scale_into(
     columns: Floats, top: int, left: int, cells: Floats, center: Floats, factor: Floats, most: float
 ) -> None:
     """Write (cells - center) * factor, clipped to `most`, into the columns' transpose."""
     for start in range(0, len(cells), 8):  # Eight rows fill a cache line of each column.
         for j in range(cells.shape[1]):
-            column, shift, stretch = columns[left + j, top:], center[left + j], factor[left + j]
+            column = columns[left + j, top:]
+            shift, stretch = center[left + j], factor[left + j]
             for i in range(np.uint64(start), np.uint64(min(start + 8, len(cells)))):
                 x = (cells[i, j] - shift) * stretch
                 column[i] = most if x > most else -most if x < -most else x
@@ -42,13 +44,15 @@ def _place(values: Floats, features: Integers, knots: Floats) -> None:
 
 @subroutine
 def _place_one(value: float, knots: Floats) -> float:
-    last, below, reached = len(knots) - 1, 0, 0
+    last = len(knots) - 1
+    below = reached = 0
     for k in range(0, len(knots), width(knots)):
-        some, live = load_first(knots, k, len(knots) - k), first(knots, len(knots) - k)
-        below += count(live & (some < value))
-        reached += count(live & (some <= value))
+        some = load_first(knots, k, len(knots) - k)
+        in_use = first(knots, len(knots) - k)
+        below += count(in_use & (some < value))
+        reached += count(in_use & (some <= value))
     if reached > below:
         return (below + reached - 1) / (2 * last)
     if below == 0 or below > last:
-        return 1.0 * (below > 0)
+        return 1.0 if below > 0 else 0.0
     return (below - (knots[below] - value) / (knots[below] - knots[below - 1])) / last

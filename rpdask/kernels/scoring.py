@@ -5,15 +5,16 @@ a tile of lanes at a time. Each kernel runs in float64, where its counts are exa
 where it is twice as fast and rows too close to call are counted apart as doubtful.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from rpdask._typing import Floats, Integers, Votes
 from rpdask.kernels.compiler.jit import subroutine
-from rpdask.kernels.compiler.lanes import MAX_LANES, load_first, store
+from rpdask.kernels.compiler.tiles import FIXED, MAX_LANES, Tiles, store
 
-UNKNOWN = 2**62  # The ceiling of a candidate that was not scored to the end.
+UNKNOWN = 2**62  # The upper bound of a candidate that was not scored to the end.
 
 
 class ClassBounds(NamedTuple):
@@ -48,18 +49,34 @@ def empty_votes(n_blocks: int, n_rows: int) -> Votes:
 
 def empty_tally(projected: Floats, n_scored: int) -> Tally:
     """Make room to score candidates of shape (n_blocks, n_candidates, n_components, n_rows)."""
-    floors = np.zeros(projected.shape[:2], np.int64)
-    return Tally(floors, np.full_like(floors, UNKNOWN), empty_votes(len(projected), n_scored))
+    return Tally(
+        floors=np.zeros(projected.shape[:2], np.int64),
+        ceilings=np.full(projected.shape[:2], UNKNOWN, np.int64),
+        votes=empty_votes(len(projected), n_scored),
+    )
+
+
+def tile_filler(tiles: Tiles) -> Callable[[Floats, Floats, int, int], None]:
+    """Make `fill_tile` for one width of tile."""
+    load, load_first, width = tiles.load, tiles.load_first, tiles.width
+
+    @subroutine
+    def fill_tile(tile: Floats, rows: Floats, start: int, stop: int) -> None:
+        """Copy as many of rows[:, start:stop] as fit into the lanes of `tile`."""
+        if stop - start >= width(rows):  # Only AVX-512 reads part of a tile as fast as a whole one.
+            for j in range(len(tile)):
+                store(tile, j, load(rows, (j, start)))
+        else:
+            for j in range(len(tile)):
+                store(tile, j, load_first(rows, (j, start), stop - start))
+
+    return fill_tile
+
+
+fill_tile = tile_filler(FIXED)
 
 
 @subroutine
-def fill_tile(tile: Floats, rows: Floats, start: int, stop: int) -> None:
-    """Copy as many of rows[:, start:stop] as fit into the lanes of `tile`."""
-    for j in range(len(tile)):
-        store(tile, j, load_first(rows, (j, start), stop - start))
-
-
-@subroutine
-def is_rough(projected: Floats) -> bool:
+def is_float32(projected: Floats) -> bool:
     """Tell whether the rows are in float32."""
     return projected.itemsize == 4

@@ -9,18 +9,19 @@ import numpy as np
 
 from rpdask._typing import Floats, Integers, Votes
 from rpdask.kernels.compiler.jit import kernel, subroutine
-from rpdask.kernels.compiler.lanes import count, first, full, load, store, total, where, width
-from rpdask.kernels.knn.neighbors import Workspace, elect, measure, workspace
+from rpdask.kernels.compiler.lanes import count, total, where
+from rpdask.kernels.compiler.tiles import store
+from rpdask.kernels.knn.neighbors import Workspace, choose_winners, measure, workspace
 from rpdask.kernels.knn.ordering import arrange
-from rpdask.kernels.knn.pruning import Tree, empty_tree, gather_near, plant
+from rpdask.kernels.knn.pruning import Tree, build_tree, empty_tree, gather_near
+from rpdask.kernels.knn.tiles import fill_tile, first, full, load, width
 from rpdask.kernels.scoring import (
     UNKNOWN,
     ClassBounds,
     Tally,
     empty_tally,
     empty_votes,
-    fill_tile,
-    is_rough,
+    is_float32,
     labels_of,
 )
 
@@ -47,7 +48,7 @@ class _Count(NamedTuple):
 def scored_rows(layout: ClassBounds) -> Queries:
     """Give each of the layout's scored rows as a query."""
     classes = labels_of(layout.scored)
-    own_points = np.arange(len(classes) * layout.leave_out)
+    own_points = np.arange(len(classes) if layout.leave_out else 0)
     return Queries(int(layout.scored[0]), classes, np.ones_like(classes), own_points)
 
 
@@ -63,10 +64,17 @@ def assess(
     """Count each candidate's errors at its best k, and give that k for each block's last one."""
     n_queries = len(queries.classes)
     votes = empty_votes(len(grid), n_queries)
-    labels, weights = np.zeros((2, votes.shape[1]), projected.dtype)
-    labels[:n_queries], weights[:n_queries] = queries.classes, queries.weights
-    counts = _Count(labels, weights, np.empty_like(grid), np.empty_like(grid), votes)
-    tally, ks = empty_tally(projected, n_queries), np.empty(len(projected), np.int64)
+    counts = _Count(
+        labels=np.zeros(votes.shape[1], projected.dtype),
+        weights=np.zeros(votes.shape[1], projected.dtype),
+        errors=np.empty_like(grid),
+        doubts=np.empty_like(grid),
+        votes=votes,
+    )
+    counts.labels[:n_queries] = queries.classes
+    counts.weights[:n_queries] = queries.weights
+    tally = empty_tally(projected, n_queries)
+    ks = np.empty(len(projected), np.int64)
     work = workspace(projected, len(bounds) - 1, grid)
     tree = empty_tree(projected, bounds, n_queries - len(queries.own_points)) if by_tree else None
     _assess(projected, bounds, queries, grid, precedence, tree, limit, work, counts, tally, ks)
@@ -109,18 +117,19 @@ def _assess(
     for block in range(projected.shape[0]):
         limit = first_limit
         for candidate in range(projected.shape[1]):
-            rows, begin = projected[block, candidate], queries.begin
+            rows = projected[block, candidate]
+            begin = queries.begin
             if tree is not None:
-                plant(rows, tree)
+                build_tree(rows, tree)
                 arrange(rows, begin, tree.queries)
                 rows, begin = ordered.rows, 0
                 for i, row in enumerate(ordered.order):
                     counts.labels[i] = queries.classes[row]
-            floor, ceiling = _count_errors(
+            lower, upper = _count_errors(
                 rows, begin, bounds, queries, grid, precedence[block], tree, limit, work, counts
             )
-            tally.floors[block, candidate], tally.ceilings[block, candidate] = floor, ceiling
-            limit = min(limit, ceiling)
+            tally.floors[block, candidate], tally.ceilings[block, candidate] = lower, upper
+            limit = min(limit, upper)
         best = 0
         for i in range(len(grid)):
             best = i if counts.errors[i] < counts.errors[best] else best
@@ -142,19 +151,20 @@ def _vote(
 ) -> None:
     n_blocks, _, n_rows = projected.shape
     for block in range(n_blocks):
-        queries, k = projected[block], ks[block : block + 1]
+        queries = projected[block]
+        k = ks[block : block + 1]
         if tree is not None:
-            plant(points[block], tree)
+            build_tree(points[block], tree)
             arrange(queries, np.int64(0), tree.queries)
             queries = tree.queries.rows
         for start in range(0, n_rows, width(projected)):
             fill_tile(work.queries, queries, start, n_rows)
-            live = first(projected, n_rows - start)
-            _classify(points[block], bounds, start, k[:0], k, precedence[block], tree, live, work)
+            in_use = first(projected, n_rows - start)
+            _classify(points[block], bounds, start, k[:0], k, precedence[block], tree, in_use, work)
             if tree is None:
                 store(votes, (block, start), load(work.winners, 0))
             else:
-                for lane in range(count(live)):
+                for lane in range(count(in_use)):
                     votes[block, tree.queries.order[start + lane]] = work.winners[0, lane]
 
 
@@ -175,29 +185,29 @@ def _count_errors(
     for i in range(len(grid)):
         counts.errors[i] = counts.doubts[i] = 0
     n_queries = len(queries.classes)
-    floor = ceiling = UNKNOWN
+    lower = upper = UNKNOWN
     for start in range(0, n_queries, width(rows)):
         fill_tile(work.queries, rows, begin + start, begin + n_queries)
-        live = first(rows, n_queries - start)
+        in_use = first(rows, n_queries - start)
         own_points = queries.own_points[start : start + width(rows)]
-        _classify(rows, bounds, start, own_points, grid, precedence, tree, live, work)
-        floor = ceiling = UNKNOWN
+        _classify(rows, bounds, start, own_points, grid, precedence, tree, in_use, work)
+        lower = upper = UNKNOWN
         for i in range(len(grid)):
-            winner, weights = load(work.winners, i), load(counts.weights, start)
+            winner = load(work.winners, i)
+            weights = load(counts.weights, start)
             store(counts.votes, (i, start), winner)
-            if is_rough(rows):
+            if is_float32(rows):
                 certain = load(work.doubts, i) == 0
                 counts.doubts[i] += int(total(where(certain, 0.0, weights)))
                 weights = where(certain, weights, 0.0)
-            counts.errors[i] += int(
-                total(where(winner != load(counts.labels, start), weights, 0.0))
-            )
-            floor = min(floor, counts.errors[i])
-            ceiling = min(ceiling, counts.errors[i] + counts.doubts[i])
+            wrong = winner != load(counts.labels, start)
+            counts.errors[i] += int(total(where(wrong, weights, 0.0)))
+            lower = min(lower, counts.errors[i])
+            upper = min(upper, counts.errors[i] + counts.doubts[i])
         full_of_ties = counts.doubts[0] > 4 + start // 8  # Float64 will have to decide.
-        if floor >= limit or full_of_ties:
-            return floor, UNKNOWN
-    return floor, ceiling
+        if lower >= limit or full_of_ties:
+            return lower, UNKNOWN
+    return lower, upper
 
 
 @subroutine
@@ -209,15 +219,15 @@ def _classify(
     grid: Integers,
     precedence: Integers,
     tree: Tree | None,
-    live: Any,
+    in_use: Any,
     work: Workspace,
 ) -> None:
-    """Elect winners for the queries from place `tile` on, which leave out any `own_points`."""
+    """Choose winners for the queries from place `tile` on, which leave out any `own_points`."""
     if tree is None:
         measure(points, np.int64(0), bounds[-1], work.queries, work.distances)
-        for lane, point in enumerate(own_points):
-            work.distances[point, lane] = np.inf
-        elect(bounds, grid, precedence, full(points, np.inf), live, work)
+        for lane in range(len(own_points)):
+            work.distances[own_points[lane], lane] = np.inf
+        choose_winners(bounds, grid, precedence, full(points, np.inf), in_use, work)
     else:
-        horizon = gather_near(tile, len(own_points) > 0, grid[-1], tree, live, work)
-        elect(tree.bounds, grid, precedence, horizon, live, work)
+        complete_radius = gather_near(tile, len(own_points) > 0, grid[-1], tree, in_use, work)
+        choose_winners(tree.bounds, grid, precedence, complete_radius, in_use, work)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rpdask._typing import Floats, Integers
 from rpdask.kernels.compiler.jit import subroutine
-from rpdask.kernels.compiler.lanes import MAX_LANES
+from rpdask.kernels.compiler.tiles import MAX_LANES
 
 LEAF_POINTS = 8
 
@@ -28,7 +28,8 @@ def room_to_order(n_components: int, n_rows: int, dtype: Any) -> Ordered:
 @subroutine
 def arrange(rows: Floats, begin: int, ordered: Ordered) -> None:
     """Copy as many rows as fit, from `begin` on, halving each run along its widest axis."""
-    order, keys, half = ordered.order, ordered.keys, LEAF_POINTS
+    order, keys = ordered.order, ordered.keys
+    half = LEAF_POINTS
     for i in range(len(order)):
         order[i] = i
     while 2 * half < len(order):
@@ -49,21 +50,26 @@ def arrange(rows: Floats, begin: int, ordered: Ordered) -> None:
 
 @subroutine
 def _widest_axis(rows: Floats, begin: int, run: Integers) -> int:
-    axis, widest, step = 0, 0.0, 1 + len(run) // 24
+    axis = 0
+    widest = 0.0
+    step = 1 + len(run) // 24  # A sample of the rows is enough.
     for j in range(len(rows)):
         coordinates = rows[j, begin:]
         low = high = coordinates[np.uint64(run[0])]
         for i in range(step, len(run), step):
             x = coordinates[np.uint64(run[np.uint64(i)])]
-            low, high = low if low < x else x, high if high > x else x
-        axis, widest = j if high - low > widest else axis, max(widest, high - low)
+            low = low if low < x else x
+            high = high if high > x else x
+        axis = j if high - low > widest else axis
+        widest = max(widest, high - low)
     return axis
 
 
 @subroutine
 def _select(keys: Floats, run: Integers, rank: int) -> None:
     """Move the `rank` lowest keys, and their rows, to the front (Hoare's quickselect)."""
-    low, high, n_rounds = 0, len(run), 0
+    low, high = 0, len(run)
+    n_rounds = 0
     while low < rank < high:
         n_rounds += 1
         # Irregular places, so that no usual order of rows gives poor pivots every round.
