@@ -35,7 +35,26 @@ _MAX_POINTS = 3000
 
 class _Display(ABC):
     def plot(self, ax: Axes | None = None) -> Self:
-        """Draw on `ax`, or on a new figure. They are kept as `ax_` and `figure_`."""
+        """Draw the plot.
+
+        Parameters
+        ----------
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        self
+            The display, with the plot as `ax_` and `figure_`.
+
+        Examples
+        --------
+        >>> from rpdask.plotting import ClassViewDisplay
+        >>> import numpy as np
+        >>> display = ClassViewDisplay(np.eye(2), ["a", "b"]).plot()
+        >>> display.ax_.get_xlabel()
+        'Component 1'
+        """
         if ax is None:
             from matplotlib import pyplot
 
@@ -63,7 +82,26 @@ def add_legend(ax: Axes, handles: list[Any], names: Any, **options: Any) -> None
 
 @dataclass
 class VoteDisplay(_Display):
-    """The votes on held-out rows, by true class, with alpha if there are two classes."""
+    """The votes on held-out rows by true class, with alpha if there are two classes.
+
+    Parameters
+    ----------
+    shares : ndarray of shape (n_samples, n_classes)
+        The share of blocks that vote for each class.
+    y : array-like of shape (n_samples,)
+        The true classes.
+    classes : array-like of shape (n_classes,)
+        The class of each column of `shares`.
+    alpha : float, default=None
+        The threshold to mark, with two classes.
+
+    Examples
+    --------
+    >>> from rpdask.plotting import VoteDisplay
+    >>> import numpy as np
+    >>> shares = np.array([[0.9, 0.1], [0.3, 0.7]])
+    >>> display = VoteDisplay(shares, ["a", "b"], ["a", "b"], alpha=0.5).plot()
+    """
 
     shares: Floats
     y: Any
@@ -72,14 +110,38 @@ class VoteDisplay(_Display):
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
-        """Plot the votes on rows that the estimator was not fitted to."""
+        """Plot a classifier's votes on held-out rows.
+
+        Parameters
+        ----------
+        estimator : RPEnsembleClassifier or AutoRPEnsembleClassifier
+            A fitted classifier.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not fitted to. Its training rows would flatter it.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        VoteDisplay
+            The display, with the plot as `ax_` and `figure_`.
+
+        Examples
+        --------
+        >>> from rpdask import RPEnsembleClassifier
+        >>> from rpdask.datasets import make_paper_model
+        >>> X, y = make_paper_model(2, 200, 20, random_state=0)
+        >>> model = RPEnsembleClassifier(n_blocks=20).fit(X[:100], y[:100])
+        >>> from rpdask.plotting import VoteDisplay
+        >>> display = VoteDisplay.from_estimator(model, X[100:], y[100:])
+        """
         return cls(estimator.vote_shares(X), y, estimator.classes_, estimator.alpha_).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        members, names = (
-            [np.asarray(self.y) == x for x in self.classes],
-            list(map(short, self.classes)),
-        )
+        members = [np.asarray(self.y) == label for label in self.classes]
+        names = list(map(short, self.classes))
         if len(names) > 2:
             own = [self.shares[rows, g] for g, rows in enumerate(members)]
             ax.boxplot(own, orientation="horizontal", flierprops={"markersize": 3})
@@ -100,17 +162,58 @@ class VoteDisplay(_Display):
 
 @dataclass
 class ConvergenceDisplay(_Display):
-    """Held-out error against the number of blocks, within two standard deviations."""
+    """Held-out error against the number of blocks, within two standard deviations.
+
+    Parameters
+    ----------
+    curve : DataFrame
+        What `rpdask.error_by_blocks` returns: the columns `error` and `spread`, indexed by the
+        number of blocks.
+
+    Examples
+    --------
+    >>> from rpdask.plotting import ConvergenceDisplay
+    >>> import pandas as pd
+    >>> curve = pd.DataFrame({"error": [0.3, 0.2], "spread": [0.05, 0.01]}, index=[1, 100])
+    >>> display = ConvergenceDisplay(curve).plot()
+    """
 
     curve: pd.DataFrame
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
-        """Plot `error_by_blocks` on rows that the estimator was not fitted to."""
+        """Plot how a classifier's held-out error settles as blocks are added.
+
+        Parameters
+        ----------
+        estimator : RPEnsembleClassifier or AutoRPEnsembleClassifier
+            A fitted classifier.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not fitted to. Its training rows would flatter it.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ConvergenceDisplay
+            The display, with the plot as `ax_` and `figure_`.
+
+        Examples
+        --------
+        >>> from rpdask import RPEnsembleClassifier
+        >>> from rpdask.datasets import make_paper_model
+        >>> X, y = make_paper_model(2, 200, 20, random_state=0)
+        >>> model = RPEnsembleClassifier(n_blocks=20).fit(X[:100], y[:100])
+        >>> from rpdask.plotting import ConvergenceDisplay
+        >>> display = ConvergenceDisplay.from_estimator(model, X[100:], y[100:])
+        """
         return cls(error_by_blocks(estimator, X, y)).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        sizes, error, spread = self.curve.index, self.curve["error"], self.curve["spread"]
+        sizes = self.curve.index
+        error, spread = self.curve["error"], self.curve["spread"]
         ax.fill_between(sizes, (error - 2 * spread).clip(lower=0), error + 2 * spread, alpha=0.25)
         ax.plot(sizes, error, marker=".")
         ax.set(xscale="log", xlabel="Blocks", ylabel="Held-out error", ylim=(0, None))
@@ -120,14 +223,52 @@ class ConvergenceDisplay(_Display):
 
 @dataclass
 class ImportanceDisplay(_Display):
-    """The features that matter most."""
+    """A bar for each of the most important features.
+
+    Parameters
+    ----------
+    importances : Series of shape (n_features,)
+        Each feature's share of the importance, indexed by its name.
+    top : int, default=15
+        How many features to show.
+
+    Examples
+    --------
+    >>> from rpdask.plotting import ImportanceDisplay
+    >>> import pandas as pd
+    >>> display = ImportanceDisplay(pd.Series({"TP53": 0.7, "MYC": 0.3})).plot()
+    """
 
     importances: "pd.Series[float]"
     top: int = 15
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, top: int = 15, ax: Axes | None = None) -> Self:
-        """Plot the largest of `feature_importances_`."""
+        """Plot the largest of an estimator's `feature_importances_`.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator that has `feature_importances_`.
+        top : int, default=15
+            How many features to show.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ImportanceDisplay
+            The display, with the plot as `ax_` and `figure_`.
+
+        Examples
+        --------
+        >>> from rpdask import RPEnsembleClassifier
+        >>> from rpdask.datasets import make_paper_model
+        >>> X, y = make_paper_model(2, 200, 20, random_state=0)
+        >>> model = RPEnsembleClassifier(n_blocks=20).fit(X[:100], y[:100])
+        >>> from rpdask.plotting import ImportanceDisplay
+        >>> display = ImportanceDisplay.from_estimator(model, top=5)
+        """
         names = getattr(estimator, "feature_names_in_", None)
         return cls(pd.Series(estimator.feature_importances_, names), top).plot(ax)
 
@@ -141,7 +282,23 @@ class ImportanceDisplay(_Display):
 
 @dataclass
 class ClassViewDisplay(_Display):
-    """The rows in two dimensions, coloured by class."""
+    """The rows in two dimensions, coloured by class.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_samples, n_components)
+        The rows' coordinates. The first two are shown, or a single one against the class.
+    y : array-like of shape (n_samples,)
+        The rows' classes.
+    axis_name : str, default="Component"
+        What the axes are called, before their number.
+
+    Examples
+    --------
+    >>> from rpdask.plotting import ClassViewDisplay
+    >>> import numpy as np
+    >>> display = ClassViewDisplay(np.eye(2), ["a", "b"]).plot()
+    """
 
     points: Floats
     y: Any
@@ -149,7 +306,31 @@ class ClassViewDisplay(_Display):
 
     @classmethod
     def from_data(cls, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
-        """Plot principal components. They ignore the labels, so no gap comes from fitting."""
+        """Plot the first two principal components of at most 3,000 rows.
+
+        The components ignore the classes, so a gap between classes is not a result of fitting.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            The rows' classes.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ClassViewDisplay
+            The display, with the plot as `ax_` and `figure_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> from rpdask.plotting import ClassViewDisplay
+        >>> display = ClassViewDisplay.from_data(X, y)
+        """
         rows = np.linspace(0, len(y) - 1, min(len(y), _MAX_POINTS)).astype(int)
         # Clipping keeps one wild cell from taking a component for itself.
         scaled = np.clip(StandardScaler().fit_transform(np.asarray(X)[rows]), -4, 4)
@@ -159,7 +340,32 @@ class ClassViewDisplay(_Display):
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Self:
-        """Plot the first two columns of `estimator.transform(X)`, such as Fisher's projection."""
+        """Plot the first two columns of `estimator.transform(X)`, such as Fisher's projection.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator that has `transform`.
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            The rows' classes.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ClassViewDisplay
+            The display, with the plot as `ax_` and `figure_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> from rpdask import DiscriminantAnalysis
+        >>> from rpdask.plotting import ClassViewDisplay
+        >>> display = ClassViewDisplay.from_estimator(DiscriminantAnalysis().fit(X, y), X, y)
+        """
         return cls(np.asarray(estimator.transform(X)), y).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
@@ -184,17 +390,55 @@ class ClassViewDisplay(_Display):
 
 @dataclass
 class StudyDisplay(_Display):
-    """Mean test error against the number of training rows, within two standard errors."""
+    """Mean test error against the number of training rows, within two standard errors.
+
+    Parameters
+    ----------
+    runs : DataFrame
+        A row for each run on one data set, with the columns `data`, `method`, `n` and `error`.
+
+    Examples
+    --------
+    >>> from rpdask.plotting import StudyDisplay
+    >>> import pandas as pd
+    >>> runs = pd.DataFrame({"n": [50, 50, 200, 200], "error": [0.3, 0.2, 0.1, 0.12]})
+    >>> runs = runs.assign(data="model 2", method="lda")
+    >>> display = StudyDisplay(runs).plot()
+    """
 
     runs: pd.DataFrame
 
     @classmethod
     def from_results(cls, runs: pd.DataFrame, data: str, *, ax: Axes | None = None) -> Self:
-        """Plot one data set of the runs that `run_study` gave."""
+        """Plot the runs of a study on one of its data sets.
+
+        Parameters
+        ----------
+        runs : DataFrame
+            What `rpdask.run_study` returns.
+        data : str
+            The name of the data set.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        StudyDisplay
+            The display, with the plot as `ax_` and `figure_`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> runs = pd.DataFrame({"n": [50, 50, 200, 200], "error": [0.3, 0.2, 0.1, 0.12]})
+        >>> runs = runs.assign(data="model 2", method="lda")
+        >>> from rpdask.plotting import StudyDisplay
+        >>> display = StudyDisplay.from_results(runs, "model 2")
+        """
         return cls(runs[runs["data"] == data]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        handles, by_method = [], self.runs.groupby("method", sort=False)
+        by_method = self.runs.groupby("method", sort=False)
+        handles = []
         for _, runs in by_method:
             errors = runs.groupby("n")["error"].agg(["mean", "sem"])
             handles.append(ax.errorbar(errors.index, errors["mean"], 2 * errors["sem"], marker="."))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from samples import PROJECTIONS, blobs
-from scipy import sparse, special
+from scipy import sparse, special, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
@@ -175,3 +175,22 @@ def test_the_logistic_base_with_a_split():
     expected = exact_logistic().fit(X, y).predict(X_val)
     np.testing.assert_array_equal(clf.train_votes_[:, 0], expected)
     np.testing.assert_array_equal(clf.vote_matrix(X_val)[:, 0], expected)
+
+
+@pytest.mark.parametrize("kind", ["linear", "quadratic"])
+@pytest.mark.parametrize(("n_features", "shift"), [(4, 0), (4, 1e9), (70, 0)])
+def test_posteriors_against_normal_densities(kind, n_features, shift):
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % 3
+    rows = (rng.normal(size=(600, n_features)) + labels[:, None] / n_features + shift) - shift
+    covariances = np.array([np.cov(rows[labels == g].T) for g in range(3)])
+    if kind == "linear":
+        covariances[:] = covariances.mean(axis=0)
+    densities = [
+        stats.multivariate_normal(rows[labels == g].mean(axis=0), covariances[g]).logpdf(rows)
+        for g in range(3)
+    ]
+    model = DiscriminantAnalysis(kind).fit(rows + shift, labels)
+    expected = special.softmax(densities, axis=0).T
+    np.testing.assert_allclose(model.predict_proba(rows + shift), expected, atol=1e-10)
+    assert np.isfinite(model.predict_proba(np.full((1, n_features), 1e308))).all()

@@ -1,6 +1,11 @@
+import struct
+import zlib
+
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from PIL import Image
 from samples import blobs
@@ -11,6 +16,7 @@ from sklearn.mixture import GaussianMixture
 
 from rpdask import MixtureModel, RPEnsembleClustering, load, save
 from rpdask.estimators import mixture
+from rpdask.jobs.segmentation import read_pixels
 from rpdask.mixtures.cuckoo import levy_step
 
 X, y = blobs(403, 3, 3, gap=7)
@@ -126,7 +132,7 @@ def test_samples_follow_the_model(covariance):
 @every_covariance
 def test_a_tall_dask_array_is_fitted_by_chunks(monkeypatch, covariance):
     expected = fitted(X, covariance=covariance, tol=1e-12)
-    monkeypatch.setattr(mixture, "_MAX_SEARCH_ROWS", 100)
+    monkeypatch.setattr(mixture, "MAX_SEARCH_ROWS", 100)
     monkeypatch.setattr(da.Array, "__array__", lambda *_, **__: pytest.fail("it was gathered"))
     rows = da.from_array(X, (90, 2))
     model = fitted(rows, covariance=covariance, tol=1e-12)
@@ -232,3 +238,57 @@ def test_levels_of_any_kind_are_saved_and_respelled(run):
     run("predict model.rpd new.csv -o out.csv")
     found = pd.read_csv("out.csv").filter(like="probability")
     np.testing.assert_allclose(found, fitted(table).predict_proba(table), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["score", "bic", "aic"])
+def test_criteria_of_dask_collections_of_unknown_length(method):
+    frame = dd.from_pandas(pd.DataFrame(X), npartitions=3)
+    criterion = getattr(fitted(X), method)
+    assert criterion(frame.to_dask_array()) == pytest.approx(criterion(X))
+    assert criterion(frame) == pytest.approx(criterion(X))
+
+
+def test_a_polars_frame_is_read_like_a_pandas_one():
+    table = mixed_table().drop(columns="flag")
+    frame = pl.from_pandas(table)
+    np.testing.assert_array_equal(
+        fitted(frame).predict_proba(frame), fitted(table).predict_proba(table)
+    )
+
+
+def png_of(samples):
+    """A 16-bit colour PNG, which Pillow cannot write."""
+
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+
+    height, width, n_channels = samples.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {3: 2, 4: 6}[n_channels], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples))
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    )
+
+
+def tiff_of(samples, deflate):
+    """A 16-bit colour TIFF. Pillow reads a compressed one through libtiff."""
+    strip = samples.astype("<u2").tobytes()
+    strip = zlib.compress(strip) if deflate else strip
+    tags = {256: samples.shape[1], 257: len(samples), 258: 16, 259: 8 if deflate else 1, 262: 2}
+    tags |= {273: 8 + 2 + 8 * 12 + 4, 277: 3, 279: len(strip)}
+    entries = b"".join(struct.pack("<HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + strip
+
+
+@pytest.mark.parametrize("form", ["png", "png with opacity", "tiff", "deflated tiff"])
+@pytest.mark.parametrize("step", [80, 5000])
+def test_16_bit_colour_is_read_at_full_depth(run, folder, form, step):
+    truth = np.tile(np.arange(30) // 10, (20, 1))
+    samples = 40 + step * truth[..., None] + np.random.default_rng(0).integers(-9, 9, (20, 30, 4))
+    if form != "png with opacity":
+        samples = samples[..., :3]
+    contents = png_of(samples) if "png" in form else tiff_of(samples, form == "deflated tiff")
+    (folder / "in").write_bytes(contents)
+    np.testing.assert_array_equal(read_pixels("in").values, samples[..., :3])
+    run("segment in -k 3 -o out.png --seed 0")
+    assert adjusted_rand_score(truth.ravel(), np.ravel(Image.open("out.png"))) == 1

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from rpdask import RPEnsembleClassifier
@@ -50,12 +51,35 @@ def test_a_mean_vote_at_alpha_is_class_1():
     assert rp.rp_ensemble_class([[1, 2], [2, 2]], n=0, alpha=1.5).tolist() == [1, 2]
 
 
+def test_arguments_as_r_users_write_them():
+    plain = rp.rp_parallel(*train, None, None, test.x, 2, 9, 4, "knn", "Haar", "loo", (3, 5))
+    k = np.arange(3.0, 6.0, 2.0)
+    out = rp.rp_parallel(*train, None, None, test.x, 2.0, 9.0, 4.0, "knn", "Haar", "loo", k)
+    np.testing.assert_array_equal(out, plain)
+    labels = rp.rp_ensemble_class(out, n=60, alpha=1.5)
+    fewer = rp.rp_ensemble_class(out, n=60.0, n_test=7, p1=0.5, splitsample=False, alpha=1.5)
+    np.testing.assert_array_equal(fewer, labels[:7])
+    split = rp.rp_ensemble_class(out, n=5, n_val=60, splitsample=True, alpha=1.5)
+    np.testing.assert_array_equal(split, labels)
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA])
+def test_missing_votes_are_left_out(missing):
+    votes = [[1, 1, missing], [2, 1, 1], [2, 1, missing], [2, missing, missing]]
+    alpha = rp.rp_alpha(votes, [1, 1, 2, 2], 0.5)
+    assert alpha == pytest.approx((4 / 3 + 3 / 2) / 2, abs=1e-5)
+    assert rp.rp_ensemble_class(votes, n=0, alpha=alpha).tolist() == [1, 1, 2, 2]
+    with pytest.raises(ValueError, match=r"Row 4 .* has no vote"):
+        rp.rp_ensemble_class([*votes, [missing] * 3], n=2, alpha=alpha)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: rp.rp_choose(train.x, train.y - 1, test.x, 2), "labels 1 and 2"),
         (lambda: rp.rp_choose(*train, test.x, 2, base="knn"), "its own neighbour"),
         (lambda: rp.rp_choose(*train, test.x, 2, projmethod="sparse"), "projmethod"),
+        (lambda: rp.rp_choose(*train, test.x, 2, 5, "knn", 2.5, "Haar", "loo"), "whole number"),
         (lambda: rp.rp_parallel(*train, test.x, 2), "give them by name"),
         (lambda: rp.rp_parallel(*train, XTest=test.x, d=2, b1=5), "no argument b1"),
         (lambda: rp.rp_alpha(np.zeros((60, 3)), train.y, 0.5), "votes 1 and 2"),

@@ -22,7 +22,7 @@ from rpdask.estimators.base import (
     lazy_on_dask,
     public,
 )
-from rpdask.estimators.mixture import MAX_COMPONENTS
+from rpdask.estimators.mixture_checks import MAX_COMPONENTS
 from rpdask.execution.fingerprints import digest
 from rpdask.fitting.planning import LabelledRows, plan_search
 from rpdask.fitting.runner import open_runner

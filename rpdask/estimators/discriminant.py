@@ -1,21 +1,16 @@
-"""Fisher's and Bayes's discriminants, on the kernel that scores the ensemble's projections."""
+"""Linear and quadratic discriminant analysis on all the features."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse, special
-from sklearn.base import (
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask._validation import check_choice, check_count
-from rpdask.data.folds import sort_by_class
-from rpdask.data.rows import scale_rows
-from rpdask.data.scaling import describe_columns
+from rpdask.discriminant import Rule, fit_discriminant
 from rpdask.estimators import inputs
 from rpdask.estimators.base import (
     Estimator,
@@ -26,8 +21,7 @@ from rpdask.estimators.base import (
     public,
 )
 from rpdask.estimators.decision import check_costs, check_priors
-from rpdask.kernels import discriminants, posteriors
-from rpdask.kernels.scoring import ClassBounds
+from rpdask.kernels.discriminants import Discriminants
 
 MAX_FEATURES = 3000
 _MAX_SPARSE_CELLS = 10**8
@@ -40,37 +34,72 @@ class DiscriminantAnalysis(
 ):
     """Linear or quadratic discriminant analysis, with costs and leave-one-out posteriors.
 
-    Covariances have the unbiased divisors, as in R's MASS.
+    Each class is modelled as a normal distribution. The covariances have the unbiased divisors,
+    as in R's MASS [2]_. `transform` projects rows onto Fisher's directions [1]_.
 
     Parameters
     ----------
     kind : {"linear", "quadratic"}, default="linear"
-    priors, costs
-        As in `RPEnsembleClassifier`. Priors enter the posteriors, and `predict` takes the class
-        with the least expected loss.
+        Whether the classes share one covariance matrix, or each has its own.
+    priors : array-like of shape (n_classes,), dict or "equal", default=None
+        The classes' prior probabilities. None takes their shares of `y`.
+    costs : array-like of shape (n_classes,) or (n_classes, n_classes), or dict, default=None
+        The cost of an error in each true class, or a matrix by true and then predicted class.
+        They change `predict`, and not the posteriors. None gives every error the cost 1.
     n_components : int, default=None
-        How many of Fisher's directions `transform` keeps. None keeps all.
+        How many of Fisher's directions `transform` keeps. None keeps them all, which is the
+        lesser of n_classes - 1 and n_features.
 
     Attributes
     ----------
-    classes_, priors_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+        The classes, in sorted order.
+    priors_ : ndarray of shape (n_classes,)
+        Their prior probabilities.
+    costs_ : ndarray of shape (n_classes, n_classes)
+        The costs, by true and then predicted class.
     means_ : ndarray of shape (n_classes, n_features)
-    loo_proba_ : ndarray of shape (n_rows, n_classes)
-        Each training row's posteriors under the fit without it. NaN if it cannot be spared.
+        Each class's mean.
+    loo_proba_ : ndarray of shape (n_samples, n_classes)
+        Each training row's posteriors under the fit without that row. They are NaN if too few
+        rows would be left for such a fit.
     scalings_ : ndarray of shape (n_features, n_components)
         Fisher's directions, scaled to unit variance within classes.
     directions_ : ndarray of shape (n_components, n_features)
         The same, with unit length.
     explained_variance_ratio_ : ndarray of shape (n_components,)
         Each direction's share of the separation between classes.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had any.
+
+    See Also
+    --------
+    RPEnsembleClassifier : An ensemble of discriminants, for more features than rows.
+
+    References
+    ----------
+    .. [1] Fisher (1936), "The use of multiple measurements in taxonomic problems", Annals of
+       Eugenics 7.
+    .. [2] Venables and Ripley (2002), "Modern Applied Statistics with S", 4th edition, Springer.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from rpdask import DiscriminantAnalysis
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = DiscriminantAnalysis().fit(X, y)
+    >>> print((model.loo_proba_.argmax(axis=1) != y).sum())  # Leave-one-out errors.
+    3
     """
 
     def __init__(
         self,
         kind: str = "linear",
         *,
-        priors: Any = None,
-        costs: Any = None,
+        priors: ArrayLike | Mapping[Any, float] | None = None,
+        costs: ArrayLike | Mapping[Any, float] | None = None,
         n_components: int | None = None,
     ) -> None:
         self.kind = kind
@@ -79,36 +108,150 @@ class DiscriminantAnalysis(
         self.n_components = n_components
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the discriminants, their leave-one-out posteriors, and Fisher's projection."""
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Fit the discriminants, their leave-one-out posteriors, and Fisher's directions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The training rows, with at most 3,000 features.
+        y : array-like of shape (n_samples,)
+            Their classes.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from rpdask import DiscriminantAnalysis
+        >>> X, y = [[0], [1], [2], [4], [5], [6]], ["a", "a", "a", "b", "b", "b"]
+        >>> model = DiscriminantAnalysis(costs=[1, 10]).fit(X, y)
+        >>> model.means_.round(1).tolist()
+        [[1.0], [5.0]]
+        """
         check_choice("kind", self.kind, ("linear", "quadratic"))
         X, y = inputs.in_memory(X, y)
         X = inputs.check_rows(self, X, reset=True)
         self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
-        sizes, quadratic = np.bincount(labels), self.kind == "quadratic"
-        self._check_shape(X, sizes)
+        self._check_shape(X, np.bincount(labels))
         self.priors_ = check_priors(self.priors, self.classes_, labels)
         self.costs_ = check_costs(self.costs, self.classes_)
-        self.scaling_ = describe_columns(X).scaling(standardize=True)
-        order, bounds = sort_by_class(labels)
-        columns, layout = self._columns(X, order), ClassBounds(bounds, bounds, True)
+        n_directions = min(len(self.classes_) - 1, X.shape[1])
+        if self.n_components is not None:
+            n_directions = check_count("n_components", self.n_components, n_directions)
 
-        pooled = posteriors.fit(columns, bounds, quadratic=False)
-        self.rules_ = (posteriors.fit(columns, bounds, True) if quadratic else pooled)._asdict()
-        # The kernel's priors are the classes' shares.
-        self.prior_ratios_ = self.priors_ * (len(labels) / sizes)
-        spare = (
-            sizes - 1 - X.shape[1]
-            if quadratic
-            else np.minimum(sizes - 1, len(labels) - len(sizes) - X.shape[1])
-        )
-        scores = posteriors.score(columns, discriminants.Discriminants(**self.rules_), layout)
-        scores[(spare < 1).repeat(sizes)] = np.nan
-        self.loo_proba_ = self._posteriors(scores)[np.argsort(order)]
-        center, factor = self.scaling_
-        self.means_ = center + pooled.means[0] / np.where(factor > 0, factor, 1)
-        self._fit_projection(pooled.means[0], pooled.whiteners[0, 0])
+        fitted = fit_discriminant(X, labels, self.priors_, self.kind == "quadratic", n_directions)
+        self.scaling_ = fitted.rule.scaling
+        self.rules_ = fitted.rule.discriminants._asdict()
+        self.prior_ratios_ = fitted.rule.prior_ratios
+        self.means_ = fitted.means
+        self.loo_proba_ = fitted.left_out_posteriors
+        self.scalings_ = fitted.projection.scalings
+        self.directions_ = fitted.projection.directions
+        self.explained_variance_ratio_ = fitted.projection.explained_variance_ratio
         return self
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Floats:
+        """Compute the posterior probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from rpdask import DiscriminantAnalysis
+        >>> X, y = [[0], [1], [2], [4], [5], [6]], ["a", "a", "a", "b", "b", "b"]
+        >>> model = DiscriminantAnalysis(costs=[1, 10]).fit(X, y)
+        >>> model.predict_proba([[3]]).round(2)
+        array([[0.5, 0.5]])
+        """
+        rule = Rule(self.scaling_, Discriminants(**self.rules_), self.prior_ratios_)
+        return by_chunks(self, rule.posteriors, X, rule.seconds_per_row, self.n_features_in_)
+
+    @lazy_on_dask
+    def expected_loss(self, X: Any) -> Floats:
+        """Compute the expected cost of predicting each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The posteriors times `costs_`, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from rpdask import DiscriminantAnalysis
+        >>> X, y = [[0], [1], [2], [4], [5], [6]], ["a", "a", "a", "b", "b", "b"]
+        >>> model = DiscriminantAnalysis(costs=[1, 10]).fit(X, y)
+        >>> model.expected_loss([[3]]).round(2)
+        array([[5. , 0.5]])
+        """
+        return self.predict_proba(X) @ self.costs_
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the class with the least expected cost.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            One of `classes_` for each row.
+
+        Examples
+        --------
+        >>> from rpdask import DiscriminantAnalysis
+        >>> X, y = [[0], [1], [2], [4], [5], [6]], ["a", "a", "a", "b", "b", "b"]
+        >>> model = DiscriminantAnalysis(costs=[1, 10]).fit(X, y)
+        >>> model.predict([[0], [3]]).tolist()
+        ['a', 'b']
+        """
+        cheapest = self.expected_loss(X).argmin(axis=1)
+        return self.classes_[cheapest]
+
+    @lazy_on_dask
+    def transform(self, X: Any) -> Floats:
+        """Project rows onto Fisher's directions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The coordinates. Their origin is the mean of the classes' means, weighted by the priors.
+
+        Examples
+        --------
+        >>> from rpdask import DiscriminantAnalysis
+        >>> X, y = [[0], [1], [2], [4], [5], [6]], ["a", "a", "a", "b", "b", "b"]
+        >>> model = DiscriminantAnalysis(costs=[1, 10]).fit(X, y)
+        >>> model.transform([[1], [5]]).round(1).tolist()
+        [[-2.0], [2.0]]
+        """
+        origin = self.priors_ @ self.means_ @ self.scalings_
+        seconds_per_row = 1e-9 * self.n_features_in_
+        return by_chunks(self, lambda rows: rows @ self.scalings_ - origin, X, seconds_per_row, 0)
 
     def _check_shape(self, X: Matrix, sizes: Integers) -> None:
         n, p = X.shape
@@ -125,22 +268,6 @@ class DiscriminantAnalysis(
                 f"own covariance of {p} features needs {p + 1}. Use kind='linear'. {_INSTEAD}"
             )
 
-    def _fit_projection(self, means: Floats, whitener: Floats) -> None:
-        most = min(len(means) - 1, means.shape[1])
-        kept = (
-            most
-            if self.n_components is None
-            else check_count("n_components", self.n_components, most)
-        )
-        whitened = (means - self.priors_ @ means) @ whitener.T
-        _, spreads, axes = np.linalg.svd(np.sqrt(self.priors_)[:, None] * whitened, False)
-        scalings = (axes[:kept] @ whitener * self.scaling_.factor).T
-        scalings *= np.sign(scalings[(scalings != 0).argmax(axis=0), np.arange(kept)])
-        self.scalings_ = np.ascontiguousarray(scalings)
-        lengths = np.hypot.reduce(scalings, initial=0)
-        self.directions_ = (scalings / np.where(lengths > 0, lengths, 1)).T
-        self.explained_variance_ratio_ = spreads[:kept] ** 2 / (spreads @ spreads or 1)
-
     @property
     def _n_features_out(self) -> int:
         return len(self.directions_)
@@ -149,41 +276,4 @@ class DiscriminantAnalysis(
         """Tell whether arrays from a file fit together, since the kernels check no index."""
         g, p = len(self.classes_), len(self.scaling_.center)
         shapes = [(1, g), (1, g, p), (1, g, p), (1, g if self.kind == "quadratic" else 1, p, p)]
-        return [part.shape for part in discriminants.Discriminants(**self.rules_)] == shapes
-
-    @lazy_on_dask
-    def predict_proba(self, X: Any) -> Floats:
-        """Give the posterior probability of each class."""
-        rules = discriminants.Discriminants(**self.rules_)
-
-        def of_chunk(rows: Matrix) -> Floats:
-            columns = self._columns(rows, np.arange(rows.shape[0]))
-            return self._posteriors(posteriors.score(columns, rules))
-
-        p = len(self.scalings_)
-        return by_chunks(self, of_chunk, X, 2e-10 * rules.whiteners.size + 1e-8 * p, p)
-
-    @lazy_on_dask
-    def expected_loss(self, X: Any) -> Floats:
-        """Give the expected cost of predicting each class."""
-        return self.predict_proba(X) @ self.costs_
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Give the class with the least expected loss."""
-        cheapest = self.expected_loss(X).argmin(axis=1)
-        return self.classes_[cheapest]
-
-    @lazy_on_dask
-    def transform(self, X: Any) -> Floats:
-        """Project onto Fisher's directions, with the priors' mean of the classes at zero."""
-        origin, p = self.priors_ @ self.means_ @ self.scalings_, len(self.scalings_)
-        return by_chunks(self, lambda rows: rows @ self.scalings_ - origin, X, 1e-9 * p, 0)
-
-    def _columns(self, X: Matrix, order: Integers) -> Floats:
-        rows = scale_rows(X, self.scaling_, order)
-        return np.ascontiguousarray(rows.gather(np.arange(rows.n_features)))
-
-    def _posteriors(self, scores: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return special.softmax(np.log(self.prior_ratios_) - scores / 2, axis=1)
+        return [part.shape for part in Discriminants(**self.rules_)] == shapes

@@ -1,77 +1,116 @@
 """A mixture model, fitted by EM."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import dask
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from rpdask._typing import Floats, Integers
-from rpdask._validation import check_amount, check_choice, check_count, check_n_jobs
-from rpdask.data.seeds import draw_seed
+from rpdask._typing import Floats, Integers, RandomStateLike
+from rpdask._validation import check_count, check_n_jobs
+from rpdask.estimators import mixture_checks as checks
 from rpdask.estimators.base import Estimator, all_or_nothing, lazy_on_dask, public
 from rpdask.estimators.inputs import in_memory, sample_training_rows, warn_of_other_scale
-from rpdask.estimators.mixture_views import MixtureViews
-from rpdask.estimators.tall import TallRows
 from rpdask.execution.batches import split
 from rpdask.execution.blas import one_blas_thread
-from rpdask.execution.executors import active_executor
-from rpdask.execution.memory import check_memory
+from rpdask.fitting.mixture import ChunkedRows, JobRunner
 from rpdask.kernels.expectation import memberships
-from rpdask.mixtures import fitting
-from rpdask.mixtures.em import COVARIANCES, Family, Fit, Mixture, expectation_over, run_em
-from rpdask.mixtures.encoding import Encoding, split_columns
-from rpdask.mixtures.starts import kmeans_start
+from rpdask.mixtures import units
+from rpdask.mixtures.fit import MAX_SEARCH_ROWS, fit_mixture
 
-MAX_COMPONENTS = 1000
-_MAX_SEARCH_ROWS = 30_000  # Starts are sought on a sample, and only the best meets every row.
 _CELLS_PER_CHUNK = 2**19
 
 
 @public
-class MixtureModel(MixtureViews, DensityMixin, Estimator):
-    """A mixture of normals, which with diagonal covariances also takes levels and missing cells.
+class MixtureModel(DensityMixin, Estimator):
+    """Find clusters by fitting a mixture of normal distributions with the EM algorithm [1]_.
+
+    With diagonal covariances, the table may also have missing cells, and nominal columns whose
+    values are levels such as "red" and "blue". Below, k is the number of clusters, and p is the
+    number of numeric columns.
 
     Parameters
     ----------
     n_components : int, default=None
         The number of clusters. None tries 1, 2, ... and chooses by `criterion`.
     covariance : {"diag", "tied", "full"}, default="diag"
+        Whether each cluster has its own variances and no correlations, all clusters share one
+        covariance matrix, or each has its own.
     search : {"restarts", "cuckoo"}, default="restarts"
-        Cuckoo search finds better optima when there are many clusters.
+        How to escape poor local optima. Cuckoo search [2]_ does better with many clusters.
     n_init : int, default=None
-        The number of restarts or nests. None is 10 restarts, or 4 nests.
+        The number of restarts, or of nests in cuckoo search. None is 10 restarts, or 4 nests.
     max_iter : int, default=100
+        The most iterations in one run of EM.
     tol : float, default=1e-6
-        EM stops when the mean log-likelihood gains less.
+        A run stops when the mean log-likelihood gains less than this.
     max_passes : int, default=1000
-        The E steps that cuckoo search may spend.
+        The most E steps that cuckoo search may spend in all.
     criterion : {"cv", "bic"}, default="cv"
-        Ten-fold held-out log-likelihood, or BIC.
+        How to choose the number of clusters: by ten-fold held-out log-likelihood, or by BIC.
     nominal : sequence of int or str, default=None
         Columns that hold levels, besides a data frame's text, boolean and categorical ones.
-    weights_init, means_init, precisions_init : array-like, default=None
-        A start, as for `GaussianMixture`, which replaces the search. It needs `means_init`.
-    n_jobs, progress, random_state
-        As in `RPEnsembleClassifier`.
+    weights_init : array-like of shape (k,), default=None
+        The weights to start from. It needs `means_init`. None makes them equal.
+    means_init : array-like of shape (k, p), default=None
+        The means to start from. One run of EM from there replaces the search.
+    precisions_init : array-like, default=None
+        The inverse covariances to start from, shaped like `precisions_`. It needs `means_init`.
+        None takes those of all the rows.
+    n_jobs : int, default=None
+        The number of threads, or -1 for all. None fits on the active Dask client if there is
+        one, and else on a thread for each allowed core.
+    progress : bool, default=None
+        Whether a long fit shows progress. None does in a terminal, a notebook or a SLURM job.
+    random_state : int or RandomState, default=None
+        An integer gives the same fit on any executor.
 
     Attributes
     ----------
     n_components_ : int
-    weights_, means_, covariances_, precisions_ : ndarray
-        As in `GaussianMixture`, over the numeric columns.
-    n_iter_, converged_, lower_bound_
-        Of the last run of EM.
+        The number of clusters, given or chosen.
+    n_iter_ : int
+        The iterations of the run of EM that gave the model.
+    converged_ : bool
+        Whether that run met `tol`.
+    lower_bound_ : float
+        The mean log-likelihood of the training rows at its last E step.
     n_passes_ : int
         The E steps of all runs at the chosen number of clusters.
-    scores_ : dict
-        The criterion, per row and higher for better, at each number of clusters that was tried.
+    scores_ : dict of int to float
+        The criterion at each number of clusters that was tried: per row, and higher for better.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had any.
+
+    See Also
+    --------
+    RPEnsembleClustering : Mixtures on random projections, for wide data.
+
+    References
+    ----------
+    .. [1] Dempster, Laird and Rubin (1977), "Maximum likelihood from incomplete data via the EM
+       algorithm", J. R. Statist. Soc. B 39.
+    .. [2] Yang and Deb (2009), "Cuckoo search via Lévy flights", World Congress on Nature and
+       Biologically Inspired Computing.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from rpdask import MixtureModel
+    >>> X = load_iris().data
+    >>> model = MixtureModel(covariance="full", criterion="bic", random_state=0).fit(X)
+    >>> model.n_components_
+    2
+    >>> model.means_.shape
+    (2, 4)
     """
 
     _takes_raw_cells = True
@@ -88,12 +127,12 @@ class MixtureModel(MixtureViews, DensityMixin, Estimator):
         max_passes: int = 1000,
         criterion: str = "cv",
         nominal: Sequence[int | str] | None = None,
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
     ) -> None:
         self.n_components = n_components
         self.covariance = covariance
@@ -113,178 +152,372 @@ class MixtureModel(MixtureViews, DensityMixin, Estimator):
 
     @all_or_nothing
     @one_blas_thread()
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit an array, a data frame, or a numeric Dask array, which is never gathered."""
-        self._check_settings()
-        seed, tall = draw_seed(self.random_state), None
-        if dask.is_dask_collection(X) and hasattr(X, "map_blocks") and self.nominal is None:
-            tall = TallRows(X)
-            X, extremes = tall.sample(_MAX_SEARCH_ROWS, seed)
-        nominal = None if self.nominal is None else list(self.nominal)
-        numbers, words = split_columns(self, in_memory(X)[0], nominal, reset=True)
-        witnesses = np.vstack([numbers, extremes]) if tall else numbers
-        self._check_cells(witnesses, words)
-        sample_training_rows(self, numbers)
-        self.encoding_ = encoding = Encoding.learn(witnesses, words, self._names())
-        self.family_ = family = Family(self.covariance, encoding.floors, encoding.level_counts)
-        check_memory(
-            8 * len(numbers) * encoding.level_counts.sum(), "The levels", "Merge rare ones."
-        )
-        columns = sample = encoding.columns(numbers, words)
-        if not tall and len(numbers) > _MAX_SEARCH_ROWS:
-            rows = np.random.default_rng(seed).choice(len(numbers), _MAX_SEARCH_ROWS, replace=False)
-            sample = columns.take(rows, axis=1)
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Fit the mixture.
 
-        base = fitting.Settings(
-            family._replace(floors=encoding.search_floors), 1, self.max_iter, self.tol, seed
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows. With diagonal covariances, cells may be missing and columns may hold levels. A
+            numeric Dask array is visited chunk by chunk, and never gathered.
+        y : None
+            Ignored. It is here for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> model.converged_
+        True
+        """
+        plan = checks.check_plan(self)
+        chunked = None
+        if dask.is_dask_collection(X) and hasattr(X, "map_blocks") and self.nominal is None:
+            chunked = ChunkedRows(X)
+            X, extremes = chunked.sample(MAX_SEARCH_ROWS, plan.seed)
+        nominal = [] if self.nominal is None else list(self.nominal)
+        cells = checks.split_columns(self, in_memory(X)[0], nominal, reset=True)
+        sample_training_rows(self, cells.numbers)
+        # A sample may miss a rare value or a NaN, and the extremes of all the rows show those.
+        seen = checks.Cells(np.vstack([cells.numbers, extremes]), {}) if chunked else cells
+        checks.check_cells(seen, self._names(), plan.covariance, plan.n_components or 1)
+        self.encoding_ = checks.learn_encoding(seen, self._names())
+        self.family_ = self.encoding_.family(plan.covariance)
+
+        result = fit_mixture(
+            self.encoding_.columns(cells.numbers, cells.nominal),
+            self.encoding_,
+            plan,
+            JobRunner(check_n_jobs(self.n_jobs), self.progress),
+            start=checks.check_start(self, cells.numbers.shape[1]),
+            expect_all=partial(chunked.expect, self.encoding_) if chunked else None,
         )
-        stretch = float(encoding.log_stretch(numbers).mean())
-        scores = self._score_sizes(sample, base)
-        self.scores_ = {k: score + stretch for k, score in scores.items()}
-        self.n_components_ = k = self.n_components or max(scores, key=scores.__getitem__)
-        expect = partial(tall.expect, encoding) if tall else expectation_over(columns)
-        if self.means_init is not None:
-            start, self.n_passes_ = self._given_start(sample, k), 0
-        else:
-            fit, self.n_passes_ = self._search(sample, replace(base, k=k))
-            start = fit.mixture
-        if self.means_init is not None or tall or sample is not columns or base.family.binds(start):
-            fit = run_em(expect, family, start, self.max_iter, self.tol)
-            self.n_passes_ += fit.n_iter
-        self.mixture_, self.n_iter_, self.converged_ = fit.mixture, fit.n_iter, bool(fit.converged)
-        self.lower_bound_ = fit.likelihood + stretch
+        log_jacobian = float(self.encoding_.log_jacobian(cells.numbers).mean())
+        self.mixture_ = result.fit.mixture
+        self.n_components_ = len(self.mixture_.weights)
+        self.n_iter_ = result.fit.n_iter
+        self.converged_ = result.fit.converged
+        self.lower_bound_ = result.fit.likelihood + log_jacobian
+        self.n_passes_ = result.n_passes
+        self.scores_ = {k: score + log_jacobian for k, score in result.scores.items()}
         return self
 
-    def _check_settings(self) -> None:
-        check_choice("covariance", self.covariance, COVARIANCES)
-        check_choice("search", self.search, ("restarts", "cuckoo"))
-        check_choice("criterion", self.criterion, ("cv", "bic"))
-        for name, most in ("n_components", MAX_COMPONENTS), ("n_init", 10**5):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), most)
-        check_count("max_iter", self.max_iter)
-        check_count("max_passes", self.max_passes)
-        check_amount("tol", self.tol)
-        given = [x is not None for x in (self.means_init, self.weights_init, self.precisions_init)]
-        if any(given) and not (given[0] and self.n_components):
-            raise ValueError("A start needs both means_init and n_components.")
+    def fit_predict(self, X: Any, y: None = None) -> Integers:
+        """Fit the mixture, and assign each row to its most probable cluster.
 
-    def _check_cells(self, numbers: Floats, words: dict[int, Any]) -> None:
-        if self.covariance == "diag":
-            return
-        if words:
-            name = self._names()[next(iter(words))]
-            raise ValueError(f"Column {name!r} holds levels, which need covariance='diag'.")
-        if np.isnan(numbers).any():
-            raise ValueError("X has missing cells (NaN). Fill them, or use covariance='diag'.")
-        n_cells = (self.n_components or 1) * numbers.shape[1] ** 2
-        check_memory(
-            80 * n_cells, "Full covariances", "Use covariance='diag', or RPEnsembleClustering."
-        )
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows. With diagonal covariances, cells may be missing and columns may hold levels. A
+            numeric Dask array is visited chunk by chunk, and never gathered.
+        y : None
+            Ignored. It is here for scikit-learn's pipelines.
 
-    def _score_sizes(self, columns: Floats, base: fitting.Settings) -> dict[int, float]:
-        n_distinct = _count_distinct(columns, 2 * (self.n_components or fitting.MAX_CHOSEN))
-        if self.n_components is not None:
-            if self.n_components > n_distinct:
-                raise ValueError(
-                    f"There are {n_distinct} distinct rows, "
-                    f"too few for {self.n_components} clusters. Ask for fewer."
-                )
-            return {}
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Each row's cluster, counted from 0.
 
-        def score(k: int) -> float:
-            if self.criterion == "bic":
-                return fitting.penalised_likelihood(columns, replace(base, k=k), 3, self._run_all)
-            return fitting.held_out_likelihood(columns, replace(base, k=k), self._run_all)
-
-        most = max(min(n_distinct, columns.shape[1] // 2), 1)
-        return fitting.choose_k(score, most, patience=2 if self.criterion == "bic" else 1)
-
-    def _search(self, columns: Floats, chosen: fitting.Settings) -> tuple[Fit, int]:
-        if self.search == "cuckoo" and chosen.k > 1:
-            return fitting.cuckoo_search(
-                columns, chosen, self.n_init or 4, self.max_passes, self._run_all
-            )
-        return fitting.best_restart(columns, chosen, self.n_init or 10, self._run_all)
-
-    def _run_all(
-        self, jobs: Sequence[Callable[[Floats], Any]], columns: Floats, seconds: float
-    ) -> list[Any]:
-        executor = active_executor(check_n_jobs(self.n_jobs))
-        batches = split(len(jobs), executor.batch_size(len(jobs) * seconds, seconds))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            results = executor.map(em_runs, (jobs, columns), batches, "run", self.progress)
-        return [result for batch in results for result in batch]
-
-    def _given_start(self, columns: Floats, k: int) -> Mixture:
-        start = kmeans_start(columns, self.family_, 1, 1, 0)
-        return self._from_units(Mixture(*(part.repeat(k, axis=0) for part in start)))
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> MixtureModel(2, means_init=[[0], [9]]).fit_predict([[0], [1], [8], [9]])
+        array([0, 0, 1, 1])
+        """
+        return self.fit(X).predict(X)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Integers:
-        """Give each row's likeliest cluster."""
-        return self._by_chunks(X, lambda _, members: members.argmax(axis=1))
+        """Assign each row to its most probable cluster.
+
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Each row's cluster, counted from 0.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> model.predict([[1.0], [8.0]])
+        array([0, 1])
+        """
+        return self._by_chunks(X, lambda numbers, log_densities, shares: shares.argmax(axis=1))
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
-        """Give each row's membership of each cluster."""
-        return self._by_chunks(X, lambda _, members: members)
+        """Compute the posterior probability of each cluster.
+
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, k)
+            The probabilities, which sum to 1 in each row.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> model.predict_proba([[1.0]]).round(2)
+        array([[1., 0.]])
+        """
+        return self._by_chunks(X, lambda numbers, log_densities, shares: shares)
 
     @lazy_on_dask
     def score_samples(self, X: Any) -> Floats:
-        """Give each row's log density. It ignores missing cells, new levels and constants."""
-        return self._by_chunks(X, lambda log_densities, _: log_densities())
+        """Compute the log of the mixture's density at each row.
 
-    def fit_predict(self, X: Any, y: Any = None) -> Integers:
-        """Fit, and give each row's cluster."""
-        return self.fit(X).predict(X)
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows. A Dask collection gives a lazy result.
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """Give the mean log-likelihood."""
-        return float(in_memory(self.score_samples(X).mean())[0])
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log densities. Missing cells, new levels and constant columns are left out.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> model.score_samples([[0.2]]).round(1)
+        array([0.2])
+        """
+
+        def in_own_units(numbers: Floats, log_densities: Floats, shares: Floats) -> Floats:
+            return log_densities + self.encoding_.log_jacobian(numbers)
+
+        return self._by_chunks(X, in_own_units)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Compute the mean log-likelihood of the rows.
+
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows.
+        y : None
+            Ignored. It is here for scikit-learn's pipelines.
+
+        Returns
+        -------
+        float
+            The mean of `score_samples`. Higher is better.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> round(model.score(X), 1)
+        -0.3
+        """
+        total, n_rows = self._log_likelihood(X)
+        return total / n_rows
 
     def bic(self, X: Any) -> float:
-        """Give the Bayesian information criterion, which is lower for better."""
-        return self._penalised(X, np.log(len(X)))
+        """Compute the Bayesian information criterion.
+
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        float
+            Minus twice the log-likelihood, plus log(n_samples) for each free parameter. Lower is
+            better.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> round(model.bic(X), 1)
+        12.6
+        """
+        total, n_rows = self._log_likelihood(X)
+        return -2 * total + float(np.log(n_rows)) * self.family_.n_parameters(self.n_components_)
 
     def aic(self, X: Any) -> float:
-        """Give Akaike's information criterion, which is lower for better."""
-        return self._penalised(X, 2)
+        """Compute Akaike's information criterion.
 
-    def _penalised(self, X: Any, price: float) -> float:
-        return -2 * len(X) * self.score(X) + price * self.family_.n_parameters(self.n_components_)
+        Parameters
+        ----------
+        X : {array-like, Table, Dask collection} of shape (n_samples, n_features)
+            The rows.
 
-    def _by_chunks(self, X: Any, reduce: Callable[[Callable[[], Floats], Floats], Any]) -> Any:
-        encoding, densities = self.encoding_, self.mixture_.densities()
-        numbers, words = split_columns(self, X, list(encoding.levels), reset=False)
-        self._check_cells(numbers, words)
-        warn_of_other_scale(self, numbers)
-        width = numbers.shape[1] + int(encoding.level_counts.sum()) + self.n_components_
+        Returns
+        -------
+        float
+            Minus twice the log-likelihood, plus 2 for each free parameter. Lower is better.
 
-        def of_chunk(rows: slice) -> Any:
-            columns = encoding.columns(numbers[rows], {j: x.iloc[rows] for j, x in words.items()})
-            scaled, members = memberships(columns, densities)
-            return reduce(lambda: scaled + encoding.log_stretch(numbers[rows]), members)
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> round(model.aic(X), 1)
+        13.6
+        """
+        total, _ = self._log_likelihood(X)
+        return -2 * total + 2 * self.family_.n_parameters(self.n_components_)
 
-        chunks = split(len(numbers), max(_CELLS_PER_CHUNK // width, 32))
-        return np.concatenate([of_chunk(slice(chunk.start, chunk.stop)) for chunk in chunks])
+    def summary(self) -> pd.DataFrame:
+        """Tabulate the clusters.
+
+        Returns
+        -------
+        DataFrame
+            A column for each cluster. The rows are its weight, each numeric column's mean and
+            standard deviation, and the probability of each level.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> model.summary().loc[0, "mean"].round(1).tolist()
+        [0.2, 9.2]
+        """
+        check_is_fitted(self)
+        variances = self.covariances_
+        if self.family_.covariance != "diag":
+            variances = np.broadcast_to(variances.diagonal(0, -2, -1), self.means_.shape)
+        numeric = zip(self.means_.T, np.sqrt(variances.T), strict=True)
+        probabilities = units.level_probabilities(self.mixture_, self.encoding_)
+        rows = {("", "weight"): self.weights_}
+        for position, name in enumerate(self._names()):
+            if position in self.levels_:
+                for i, level in enumerate(self.levels_[position]):
+                    rows[name, level] = probabilities[position][:, i]
+            else:
+                rows[name, "mean"], rows[name, "sd"] = next(numeric)
+        clusters = pd.RangeIndex(self.n_components_, name="cluster")
+        return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows), clusters)
+
+    def sample(self, n_samples: int = 1) -> tuple[Floats | pd.DataFrame, Integers]:
+        """Draw random rows from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+
+        Returns
+        -------
+        X : ndarray or DataFrame of shape (n_samples, n_features)
+            The rows, sorted by cluster. They are a data frame if any column holds levels.
+        clusters : ndarray of shape (n_samples,)
+            The cluster that each row came from.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> X = [[0.0], [0.2], [0.4], [9.0], [9.2], [9.4]]
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit(X)
+        >>> rows, clusters = model.sample(100)
+        >>> rows.shape
+        (100, 1)
+        """
+        check_is_fitted(self)
+        rng = check_random_state(self.random_state)
+        drawn = units.sample(
+            self.mixture_, self.encoding_, check_count("n_samples", n_samples), rng
+        )
+        if not self.levels_:
+            return drawn.numbers, drawn.clusters
+        numeric = [j for j in range(self.n_features_in_) if j not in self.levels_]
+        frame = pd.DataFrame(drawn.numbers, columns=numeric)
+        for position, codes in drawn.codes.items():
+            frame[position] = pd.Categorical.from_codes(codes, self.levels_[position])
+        return frame.sort_index(axis=1).set_axis(self._names(), axis=1), drawn.clusters
+
+    @property
+    def weights_(self) -> Floats:
+        """The clusters' shares of the rows, as an array of shape (k,) that sums to 1."""
+        return self.mixture_.weights
+
+    @property
+    def means_(self) -> Floats:
+        """The clusters' means of the numeric columns, as an array of shape (k, p)."""
+        return units.means(self.mixture_, self.encoding_)
+
+    @property
+    def covariances_(self) -> Floats:
+        """The covariances of the numeric columns. A constant column has the variance 0.
+
+        The shape is (k, p) for "diag", (p, p) for "tied", and (k, p, p) for "full".
+        """
+        return units.covariances(self.mixture_, self.encoding_, self.family_.covariance)
+
+    @property
+    def precisions_(self) -> Floats:
+        """The inverses of the covariances, in the same shape. A constant column has zeros."""
+        return units.precisions(self.mixture_, self.encoding_, self.family_.covariance)
+
+    @property
+    def levels_(self) -> dict[int, list[Any]]:
+        """A dictionary from the position of each nominal column to the list of its levels."""
+        return self.encoding_.levels
+
+    def _names(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _log_likelihood(self, X: Any) -> tuple[float, int]:
+        """Sum the log densities, and count the rows, which a Dask collection may not know."""
+        log_densities = self.score_samples(X)
+        total, n_rows = in_memory(log_densities.sum(), (log_densities <= np.inf).sum())
+        return float(total), int(n_rows)
+
+    def _by_chunks(
+        self, X: Any, result_of: Callable[[Floats, Floats, Floats], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Apply `result_of` to each chunk's numbers, scaled log densities and memberships."""
+        cells = checks.split_columns(self, X, list(self.levels_), reset=False)
+        checks.check_cells(cells, self._names(), self.family_.covariance, self.n_components_)
+        warn_of_other_scale(self, cells.numbers)
+        densities = self.mixture_.densities()
+        n_rows, n_numeric = cells.numbers.shape
+        width = n_numeric + int(self.encoding_.level_counts.sum()) + self.n_components_
+        results = []
+        for chunk in split(n_rows, max(_CELLS_PER_CHUNK // width, 32)):
+            rows = slice(chunk.start, chunk.stop)
+            numbers = cells.numbers[rows]
+            nominal = {position: column.iloc[rows] for position, column in cells.nominal.items()}
+            columns = self.encoding_.columns(numbers, nominal)
+            results.append(result_of(numbers, *memberships(columns, densities)))
+        return np.concatenate(results)
+
+    def _is_consistent(self) -> bool:
+        """Tell whether arrays from a file fit together, since the kernels check no index."""
+        k = len(self.weights_)
+        d = len(self.encoding_.varying)
+        covariances = (k, d, 1 if self.family_.covariance == "diag" else d)
+        shapes = [(k,), (k, d), covariances, (k, self.encoding_.level_counts.sum())]
+        return k > 0 and [part.shape for part in self.mixture_] == shapes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.covariance == "diag"
         return tags
-
-
-def em_runs(shared: tuple[Sequence[Callable[[Floats], Any]], Floats], batch: range) -> list[Any]:
-    """Do one task's restarts, flights or folds."""
-    jobs, columns = shared
-    return [jobs[i](columns) for i in batch]
-
-
-def _count_distinct(columns: Floats, enough: int) -> int:
-    found = set()
-    for row in columns.T:
-        found.add(np.where(np.isnan(row), np.inf, row + 0.0).tobytes())  # Adding 0 turns -0 into 0.
-        if len(found) == enough:
-            break
-    return len(found)

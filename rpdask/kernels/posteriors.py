@@ -23,14 +23,17 @@ def fit(columns: Floats, bounds: Integers, quadratic: bool) -> Discriminants:
 
 
 def score(columns: Floats, rules: Discriminants, layout: ClassBounds | None = None) -> Floats:
-    """Give (n_rows, n_classes) scores: of training rows left out, or with no layout of new rows."""
-    n_classes, n_rows = rules.intercepts.shape[1], columns.shape[1]
+    """Give (n_classes, n_rows) scores: of training rows left out, or with no layout of new rows."""
+    n_classes = rules.intercepts.shape[1]
+    n_rows = columns.shape[1]
     if layout is None:
-        layout = ClassBounds(np.arange(n_classes + 1), np.array([0, *[n_rows] * n_classes]), False)
+        # New rows have no class, so they are all scored with the first.
+        scored = np.append(0, np.full(n_classes, n_rows))
+        layout = ClassBounds(np.arange(n_classes + 1), scored, leave_out=False)
     scores = np.empty((n_classes, n_rows + MAX_LANES))
     work = discriminants.workspace(layout.train, len(columns), 0, columns.dtype)
     _score(columns, layout, rules, work, scores)
-    return scores[:, :n_rows].T
+    return scores[:, :n_rows]
 
 
 @kernel

@@ -15,14 +15,16 @@ _STRIDE = 0.7  # From a split component's mean to each half's, in its own standa
 
 def levy_step(rng: np.random.Generator) -> float:
     """Draw a heavy-tailed step by Mantegna's rule."""
-    above = math.gamma(1 + _BETA) * math.sin(math.pi * _BETA / 2)
-    below = math.gamma((1 + _BETA) / 2) * _BETA * 2 ** ((_BETA - 1) / 2)
-    return rng.normal(0, (above / below) ** (1 / _BETA)) / abs(rng.normal()) ** (1 / _BETA)
+    numerator = math.gamma(1 + _BETA) * math.sin(math.pi * _BETA / 2)
+    denominator = math.gamma((1 + _BETA) / 2) * _BETA * 2 ** ((_BETA - 1) / 2)
+    deviation = (numerator / denominator) ** (1 / _BETA)
+    return rng.normal(0, deviation) / abs(rng.normal()) ** (1 / _BETA)
 
 
 def removal_costs(columns: Floats, mixture: Mixture) -> Floats:
     """Give the log-likelihood that each component's removal would lose. It takes one E pass."""
-    others = np.maximum(1 - memberships(columns, mixture.densities())[1], 1e-15)
+    _, shares = memberships(columns, mixture.densities())
+    others = np.maximum(1 - shares, 1e-15)
     return len(others) * np.log(np.maximum(1 - mixture.weights, 1e-15)) - np.log(others).sum(axis=0)
 
 
@@ -30,7 +32,8 @@ def fly(
     columns: Floats, family: Family, nest: Fit, costs: Floats, tol: float, seed: list[int]
 ) -> Fit:
     """Make a Levy number of moves from the nest, then run EM while it may catch up."""
-    rng, k = np.random.default_rng(seed), len(costs)
+    rng = np.random.default_rng(seed)
+    k = len(costs)
     mixture = Mixture(*(part.copy() for part in nest.mixture))
     n_moves = min(1 + int(abs(levy_step(rng))), max(k // 4, 1))
     odds = np.arange(1, k + 1) ** -1.5
@@ -39,8 +42,8 @@ def fly(
     for vacant in weak:
         _split(mixture, family, vacant, rng)
     mixture.weights[:] /= mixture.weights.sum()
-    bar = -np.inf if nest.collapsed else nest.likelihood
-    return run_em(expectation_over(columns), family, mixture, ITERATIONS, tol, bar)
+    target = -np.inf if nest.collapsed else nest.likelihood
+    return run_em(expectation_over(columns), family, mixture, ITERATIONS, tol, target)
 
 
 def _split(mixture: Mixture, family: Family, vacant: int, rng: np.random.Generator) -> None:
@@ -56,6 +59,7 @@ def _split(mixture: Mixture, family: Family, vacant: int, rng: np.random.Generat
     if family.covariance != "tied":
         covariances[broad] -= step[:, None] ** 2 if diagonal else np.outer(step, step)
     tilts = np.exp(rng.normal(0, _STRIDE / 2, chances.shape[1]))
-    weights[[broad, vacant]], covariances[vacant] = weights[broad] / 2, covariances[broad]
+    weights[[broad, vacant]] = weights[broad] / 2
+    covariances[vacant] = covariances[broad]
     means[[broad, vacant]] = means[broad] + [step, -step]
     chances[[broad, vacant]] = family.normalise(chances[broad] * [tilts, 1 / tilts])

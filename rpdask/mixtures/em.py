@@ -21,7 +21,7 @@ class Mixture(NamedTuple):
     weights: Floats  # (k,)
     means: Floats  # (k, d)
     covariances: Floats  # (k, d, d), or if diagonal (k, d, 1)
-    chances: Floats  # (k, n_levels): of each nominal level within its feature
+    chances: Floats  # (k, n_levels): the probability of each nominal level within its feature
 
     def densities(self) -> Densities:
         """Factor the covariances."""
@@ -46,13 +46,15 @@ class Family(NamedTuple):
 
     def n_parameters(self, k: int) -> int:
         """Count the free parameters of k components."""
-        d, triangle = len(self.floors), len(self.floors) * (len(self.floors) + 1) // 2
-        spreads = {"diag": k * d, "tied": triangle, "full": k * triangle}[self.covariance]
-        return k - 1 + k * d + spreads + k * int((self.level_counts - 1).sum())
+        d = len(self.floors)
+        triangle = d * (d + 1) // 2
+        in_covariances = {"diag": k * d, "tied": triangle, "full": k * triangle}[self.covariance]
+        return k - 1 + k * d + in_covariances + k * int((self.level_counts - 1).sum())
 
     def maximise(self, sums: Sums, means: Floats) -> Mixture:
         """Take the M step, from sums that were centred on `means`."""
-        sizes, seen = sums.sizes + _MIN_SIZE, sums.seen + _MIN_SIZE
+        sizes = sums.sizes + _MIN_SIZE
+        seen = sums.seen + _MIN_SIZE
         shifts = sums.offsets / seen
         if self.covariance == "diag":
             variances = sums.scatters[..., 0] / seen - shifts**2
@@ -75,25 +77,23 @@ class Family(NamedTuple):
         totals = np.add.reduceat(counts, self.level_counts.cumsum() - self.level_counts, axis=1)
         return counts / totals.repeat(self.level_counts, axis=1)
 
-    def binds(self, mixture: Mixture) -> bool:
+    def is_at_a_floor(self, mixture: Mixture) -> bool:
         """Tell whether a floor holds up some variance."""
-        spreads = mixture.covariances
         if self.covariance == "diag":
-            return bool((spreads[..., 0] <= self.floors).any())
-        return bool(
-            np.linalg.eigvalsh(spreads / np.sqrt(self.floors * self.floors[:, None])).min() < 1.001
-        )
+            return bool((mixture.covariances[..., 0] <= self.floors).any())
+        units = np.sqrt(self.floors * self.floors[:, None])
+        return bool(np.linalg.eigvalsh(mixture.covariances / units).min() < 1.001)
 
     def widen(self, covariances: Floats) -> Floats:
         """Widen each full covariance along any axis on which it is below the floors."""
         units = np.sqrt(self.floors * self.floors[:, None])
-        spreads = np.linalg.eigvalsh(covariances / units)
-        least = np.maximum(1e-12 * spreads[:, -1:], 1)
-        if (narrow := spreads[:, 0] < least[:, 0]).any():
-            spreads, axes = np.linalg.eigh(covariances[narrow] / units)
-            covariances[narrow] = (
-                axes * np.maximum(spreads, least[narrow])[:, None] @ axes.mT * units
-            )
+        variances = np.linalg.eigvalsh(covariances / units)
+        least = np.maximum(1e-12 * variances[:, -1:], 1)
+        narrow = variances[:, 0] < least[:, 0]
+        if narrow.any():
+            variances, axes = np.linalg.eigh(covariances[narrow] / units)
+            variances = np.maximum(variances, least[narrow])
+            covariances[narrow] = axes * variances[:, None] @ axes.mT * units
         return covariances
 
 
@@ -107,7 +107,7 @@ class Fit(NamedTuple):
     collapsed: bool  # Whether a component has too few rows to have a spread of its own.
 
     @property
-    def merit(self) -> tuple[bool, float]:
+    def quality(self) -> tuple[bool, float]:
         """Orders fits. A spike on a few rows has a high likelihood, but is no cluster."""
         return not self.collapsed, self.likelihood
 
@@ -133,17 +133,26 @@ def run_em(
     mixture: Mixture,
     max_iter: int,
     tol: float,
-    rival: float = -np.inf,
+    target: float = -np.inf,
 ) -> Fit:
-    """Iterate until the gain is below `tol`, or too slow to reach the likelihood `rival`."""
+    """Iterate until the gain is below `tol`, or too slow to reach the likelihood `target`."""
     likelihood = -np.inf
     for n_iter in range(1, max_iter + 1):
         stop_if_cancelled()
         total, sums = expect(mixture.densities())
-        mixture, n_rows = family.maximise(sums, mixture.means), sums.sizes.sum()
-        gain, likelihood = total / n_rows - likelihood, total / n_rows
-        if abs(gain) < tol or (n_iter > 2 and likelihood + gain * (max_iter - n_iter) < rival):
+        mixture = family.maximise(sums, mixture.means)
+        previous = likelihood
+        likelihood = total / sums.sizes.sum()
+        gain = likelihood - previous
+        falls_short = n_iter > 2 and likelihood + gain * (max_iter - n_iter) < target
+        if abs(gain) < tol or falls_short:
             break
     d = len(family.floors)
-    needed = {"diag": min(d, 1), "tied": 0, "full": d}[family.covariance] + 0.5
-    return Fit(mixture, float(likelihood), n_iter, abs(gain) < tol, bool(sums.sizes.min() < needed))
+    min_rows = {"diag": min(d, 1), "tied": 0, "full": d}[family.covariance] + 0.5
+    return Fit(
+        mixture=mixture,
+        likelihood=float(likelihood),
+        n_iter=n_iter,
+        converged=bool(abs(gain) < tol),
+        collapsed=bool(sums.sizes.min() < min_rows),
+    )

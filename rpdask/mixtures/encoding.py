@@ -1,55 +1,27 @@
 """Turn a table of numbers and levels into the columns that a mixture reads."""
 
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from sklearn.utils.validation import check_array, validate_data
 
 from rpdask._typing import Floats, Integers
-from rpdask.data.filling import MAX_LEVELS, indicators
+from rpdask.data.filling import indicators
 from rpdask.data.scaling import Scaling
+from rpdask.mixtures.em import Family
 
-_NARROWEST = 1e-3  # A component's least deviation, in units of the feature's typical spread.
-# The same in steps between its closest values. While fits are compared it is rounding's own, so
-# that none wins by sitting on one repeated value.
-_FINEST, _ROUNDING = 0.02, 12**-0.5
-_FARTHEST = 1e100
+if TYPE_CHECKING:
+    import pandas as pd
 
+NominalColumns = dict[int, "pd.Series[Any]"]  # By their position in the table.
 
-def split_columns(
-    estimator: Any, X: Any, nominal: Any, reset: bool
-) -> tuple[Floats, dict[int, "pd.Series[Any]"]]:
-    """Give the numeric cells, and the nominal columns by position. Missing cells may be NaN."""
-    words: dict[int, Any] = {}
-    if isinstance(X, pd.DataFrame) or nominal:
-        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X, object))
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        places = _positions(nominal or (), frame)
-        if reset and frame is X:
-            places |= {j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "bO"}
-        words = {j: _storable(frame.iloc[:, j]) for j in sorted(places)}
-        rest = frame.iloc[:, [j for j in range(frame.shape[1]) if j not in places]]
-        if words and len(frame) and not rest.shape[1]:
-            return np.empty((len(frame), 0)), words
-        return check_array(rest, dtype=np.float64, ensure_all_finite="allow-nan"), words
-    return validate_data(estimator, X, reset=reset, ensure_all_finite="allow-nan"), words
-
-
-def _storable(cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Write levels such as intervals or dates as text, which a model file can hold."""
-    odd = {x: str(x) for x in _levels_of(cells) if not isinstance(x, str | Real | np.bool_)}
-    return cells.map(lambda x: odd.get(x, x)) if odd else cells
-
-
-def _positions(nominal: Any, frame: pd.DataFrame) -> set[int]:
-    names = frame.columns.tolist()
-    places = {names.index(x) if isinstance(x, str) and x in names else x for x in nominal}
-    if strays := [x for x in places if x not in range(len(names))]:
-        raise ValueError(f"nominal holds {strays[0]!r}, which is no column's name or position.")
-    return {int(place) for place in places}
+_MIN_DEVIATION = 1e-3  # Of a component, in units of the feature's typical spread.
+# The same in steps between the feature's closest values. While fits are compared it is the
+# deviation of rounding, so that none wins by sitting on one repeated value.
+_MIN_STEPS = 0.02
+_MIN_STEPS_IN_SEARCH = 12**-0.5
+_MAX_SCALED = 1e100  # An outlier is pulled in to here, where no square overflows.
+_CELLS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -59,27 +31,25 @@ class Encoding:
     scaling: Scaling  # Of all numeric features; a constant one has the factor 0.
     floors: Floats  # The least variance of each that varies, after scaling,
     search_floors: Floats  # and the least while fits are compared.
-    levels: dict[int, list[Any]]
+    levels: dict[int, list[Any]]  # Of each nominal column, by its position.
 
     @classmethod
-    def learn(cls, numbers: Floats, words: dict[int, Any], names: list[Any]) -> "Encoding":
-        """Learn from training rows."""
-        levels = {j: _levels_of(cells) for j, cells in words.items()}
-        numeric_names = [name for j, name in enumerate(names) if j not in words]
-        empty = [numeric_names[j] for j in np.flatnonzero(np.isnan(numbers).all(axis=0))]
-        if empty := empty + [names[j] for j in words if words[j].isna().all()]:
-            raise ValueError(f"Column {empty[0]!r} has no values at all. Leave it out.")
-        if many := [names[j] for j in levels if len(levels[j]) > MAX_LEVELS]:
-            raise ValueError(f"Column {many[0]!r} has more than {MAX_LEVELS} levels. Is it an ID?")
-        parts = np.array_split(numbers.T, min(numbers.size // 2**20, numbers.shape[1]) + 1)
-        center, factor, steps, floors = np.hstack([_describe(columns) for columns in parts])
-        if not levels and not factor.any():
-            raise ValueError(f"No column varies among the rows (n_samples={len(numbers)}).")
-        final, search = (
-            np.maximum(np.minimum((share * steps) ** 2, 0.5), floors)[factor > 0]
-            for share in (_FINEST, _ROUNDING)
+    def learn(cls, numbers: Floats, levels: dict[int, list[Any]]) -> "Encoding":
+        """Learn from numeric cells of shape (n_rows, p), in which no column is all NaN."""
+        n_parts = min(numbers.size // _CELLS_AT_ONCE, numbers.shape[1]) + 1
+        parts = [_describe(columns) for columns in np.array_split(numbers.T, n_parts)]
+        features = _Features._make(np.hstack(parts))
+
+        def floors(min_steps: float) -> Floats:
+            from_steps = np.minimum((min_steps * features.step) ** 2, 0.5)
+            return np.maximum(from_steps, features.floor)[features.factor > 0]
+
+        return cls(
+            scaling=Scaling(features.center, features.factor),
+            floors=floors(_MIN_STEPS),
+            search_floors=floors(_MIN_STEPS_IN_SEARCH),
+            levels=levels,
         )
-        return cls(Scaling(center, factor), final, search, levels)
 
     @property
     def varying(self) -> Integers:
@@ -88,50 +58,64 @@ class Encoding:
 
     @property
     def level_counts(self) -> Integers:
+        """The number of levels of each nominal column."""
         return np.array([len(levels) for levels in self.levels.values()], np.int64)
 
-    def columns(self, numbers: Floats, words: dict[int, Any]) -> Floats:
-        """Give (d + n_levels, n_rows)."""
-        varying, (center, factor) = self.varying, self.scaling
+    def family(self, covariance: str) -> Family:
+        """Describe the mixtures of these columns that have this kind of covariance."""
+        return Family(covariance, self.floors, self.level_counts)
+
+    def columns(self, numbers: Floats, nominal: NominalColumns) -> Floats:
+        """Encode rows, as an array of shape (n_varying + n_levels, n_rows)."""
+        center, factor = self.scaling
+        varying = self.varying
         columns = np.empty((len(varying) + self.level_counts.sum(), len(numbers)))
         scaled = columns[: len(varying)]
         with np.errstate(over="ignore"):
             np.subtract(numbers.T[varying], center[varying, None], out=scaled)
             scaled *= factor[varying, None]
-        np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
+        np.clip(scaled, -_MAX_SCALED, _MAX_SCALED, out=scaled)
         start = len(varying)
-        for j, levels in self.levels.items():
-            columns[start : start + len(levels)] = indicators(words[j], levels)
+        for position, levels in self.levels.items():
+            columns[start : start + len(levels)] = indicators(nominal[position], levels)
             start += len(levels)
         return columns
 
-    def log_stretch(self, numbers: Floats) -> Floats:
-        """Give what turns each row's log density after scaling into that in its own units."""
+    def log_jacobian(self, numbers: Floats) -> Floats:
+        """Return what turns each row's log density after scaling into that in its own units."""
         varying = self.varying
         return ~np.isnan(numbers[:, varying]) @ np.log(self.scaling.factor[varying])
 
 
-def _levels_of(cells: "pd.Series[Any]") -> list[Any]:
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return list(cells.cat.categories.tolist())
-    return sorted(cells.dropna().unique().tolist(), key=str)
+class _Features(NamedTuple):
+    """One value for each numeric feature."""
+
+    center: Floats
+    factor: Floats  # It standardises the feature, and is 0 for a constant.
+    step: Floats  # The least gap between two values, after scaling.
+    floor: Floats  # The least variance that the typical spread allows, after scaling.
 
 
-def _describe(columns: Floats) -> Floats:
-    """Give each feature's centre and standardising factor; then its least step and variance."""
+def _describe(columns: Floats) -> _Features:
     ordered = np.array(columns, np.float64, order="C")
     ordered.sort()  # Missing cells come last.
     places = np.outer((~np.isnan(ordered)).sum(axis=1) - 1, [0, 0.25, 0.5, 0.75, 1])
-    below, above = (
-        np.take_along_axis(ordered, f(places).astype(int), 1) for f in (np.floor, np.ceil)
+    below = np.take_along_axis(ordered, np.floor(places).astype(int), axis=1)
+    above = np.take_along_axis(ordered, np.ceil(places).astype(int), axis=1)
+    quantiles = below + (above - below) * (places % 1)
+    minimum, lower_quartile, median, upper_quartile, maximum = quantiles.T
+
+    varies = maximum - minimum > np.maximum(1e-14 * np.maximum(maximum, -minimum), 1e-250)
+    span = np.where(varies, maximum - minimum, np.inf)
+    relative = np.nanstd((ordered - median[:, None]) / span[:, None], axis=1)
+    deviations = span * np.where(varies, relative, 1)  # Infinite for a constant.
+    interquartile = upper_quartile - lower_quartile
+    typical = np.where(interquartile > 0, np.minimum(interquartile / deviations, 1), 1)
+    gaps = np.diff(ordered)
+    return _Features(
+        # The median stays among the bulk of the rows, where an outlier would drag the mean away.
+        center=np.where(varies, median, minimum),
+        factor=1 / deviations,
+        step=gaps.min(axis=1, where=gaps > 0, initial=1e300) / deviations,
+        floor=np.maximum((_MIN_DEVIATION * typical) ** 2, 1e-200),
     )
-    # The median stays among the bulk of the rows, where an outlier would drag the mean away.
-    least, low, center, high, most = (below + (above - below) * (places % 1)).T
-    varies = most - least > np.maximum(1e-14 * np.maximum(most, -least), 1e-250)
-    span, gaps = np.where(varies, most - least, np.inf), np.diff(ordered)
-    spreads = np.nanstd((ordered - center[:, None]) / span[:, None], axis=1)
-    deviations = span * np.where(varies, spreads, 1)  # Infinite for a constant, whose factor is 0.
-    typical = np.where(high > low, np.minimum((high - low) / deviations, 1), 1)
-    steps = gaps.min(axis=1, where=gaps > 0, initial=1e300) / deviations
-    floors = np.maximum((_NARROWEST * typical) ** 2, 1e-200)
-    return np.array([np.where(varies, center, least), 1 / deviations, steps, floors])

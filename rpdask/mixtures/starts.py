@@ -18,13 +18,13 @@ def kmeans_start(
     Weka's distance takes numbers over their range, and 1 for a mismatch of levels. That favours
     0/1 columns, so other starts take the columns as they come.
     """
-    d, points = len(family.floors), np.nan_to_num(columns.T)
+    d = len(family.floors)
+    points = np.nan_to_num(columns.T)
     labels = np.zeros(len(points), np.int64)
     if k > 1:
-        ranges = np.maximum(np.ptp(points[:, :d], axis=0), 1e-100)
-        points /= np.concatenate(
-            [ranges if by_range else np.ones(d), np.full(len(columns) - d, np.sqrt(2))]
-        )
+        if by_range:
+            points[:, :d] /= np.maximum(np.ptp(points[:, :d], axis=0), 1e-100)
+        points[:, d:] /= np.sqrt(2)  # A mismatch of levels shows in two indicators.
         with config_context(assume_finite=True, skip_parameter_validation=True):
             labels = KMeans(k, n_init=n_runs, random_state=seed % 2**32).fit(points).labels_
     return from_labels(columns, family, labels, k)
@@ -32,11 +32,18 @@ def kmeans_start(
 
 def from_labels(columns: Floats, family: Family, labels: Integers, k: int) -> Mixture:
     """Fit each component to its own rows."""
-    d, n_levels = len(family.floors), len(columns) - len(family.floors)
-    spread = np.ones((1, d, 1)) if family.covariance == "diag" else np.eye(d)[None]
-    alone = Mixture(np.ones(1), np.zeros((1, d)), spread, np.ones((1, n_levels))).densities()
-    work = expectation.workspace(alone)
-    parts = [
-        expectation.expect(columns.compress(labels == c, axis=1), alone, work)[1] for c in range(k)
-    ]
-    return family.maximise(Sums(*map(np.concatenate, zip(*parts, strict=True))), np.zeros((k, d)))
+    d = len(family.floors)
+    standard = Mixture(
+        weights=np.ones(1),
+        means=np.zeros((1, d)),
+        covariances=np.ones((1, d, 1)) if family.covariance == "diag" else np.eye(d)[None],
+        chances=np.ones((1, len(columns) - d)),
+    ).densities()
+    # With one component, the E step just sums the rows that it is given.
+    work = expectation.workspace(standard)
+    each_sums = []
+    for cluster in range(k):
+        _, sums = expectation.expect(columns.compress(labels == cluster, axis=1), standard, work)
+        each_sums.append(sums)
+    joined = Sums._make(np.concatenate(field) for field in zip(*each_sums, strict=True))
+    return family.maximise(joined, np.zeros((k, d)))

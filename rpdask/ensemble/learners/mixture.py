@@ -9,7 +9,7 @@ from rpdask.ensemble.learners.base import Bounds, Learner, Rules, has_shapes
 from rpdask.kernels.expectation import Densities, memberships
 from rpdask.kernels.scoring import ClassBounds
 from rpdask.mixtures.em import Family, Fit
-from rpdask.mixtures.fitting import Settings, restart
+from rpdask.mixtures.search import Settings, restart
 
 _MIN_VARIANCE = 1e-6
 _MAX_ITERATIONS = 50

@@ -41,17 +41,15 @@ class Settings:
 
 def restart(settings: Settings, number: int, n_runs: int, columns: Floats) -> Fit:
     """Run EM from the best of `n_runs` runs of k-means."""
-    start = kmeans_start(
-        columns, settings.family, settings.k, n_runs, settings.seed + number, number % 2 == 0
-    )
-    return run_em(
-        expectation_over(columns), settings.family, start, settings.max_iter, settings.tol
-    )
+    family = settings.family
+    seed = settings.seed + number
+    start = kmeans_start(columns, family, settings.k, n_runs, seed, by_range=number % 2 == 0)
+    return run_em(expectation_over(columns), family, start, settings.max_iter, settings.tol)
 
 
 def restarts(columns: Floats, settings: Settings, n_init: int, run_all: RunAll) -> list[Fit]:
     """Run EM `n_init` times. The first start is the careful one, and the others add variety."""
-    runs = [partial(restart, settings, i, 1 if i else _KMEANS_RUNS) for i in range(n_init)]
+    runs = [partial(restart, settings, i, _KMEANS_RUNS if i == 0 else 1) for i in range(n_init)]
     return run_all(runs, columns, settings.seconds(columns, min(settings.max_iter, 40)))
 
 
@@ -60,20 +58,20 @@ def best_restart(
 ) -> tuple[Fit, int]:
     """Give the best run, and the E passes of all."""
     fits = restarts(columns, settings, n_init if settings.k > 1 else 1, run_all)
-    return max(fits, key=lambda fit: fit.merit), sum(fit.n_iter for fit in fits)
+    return max(fits, key=lambda fit: fit.quality), sum(fit.n_iter for fit in fits)
 
 
 def cuckoo_search(
     columns: Floats, settings: Settings, n_nests: int, max_passes: int, run_all: RunAll
 ) -> tuple[Fit, int]:
     """Give the best nest, run to convergence, and the E passes spent."""
-    family, rng = settings.family, np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(settings.seed)
     nests = restarts(columns, replace(settings, max_iter=2 * cuckoo.ITERATIONS), n_nests, run_all)
-    costs: dict[int, Floats] = {}
+    costs: dict[int, Floats] = {}  # Of removing each component, for the nests that are unchanged.
     n_passes = sum(nest.n_iter for nest in nests)
     reserve = n_nests * (cuckoo.ITERATIONS + 1) + min(settings.max_iter, max_passes // 20)
     while n_passes + reserve <= max_passes:
-        order = sorted(range(n_nests), key=lambda i: nests[i].merit)
+        order = sorted(range(n_nests), key=lambda i: nests[i].quality)
         if rng.random() < _ABANDONMENT:
             nests[order[0]] = nests[order[-1]]
             costs.pop(order[0], None)
@@ -82,16 +80,16 @@ def cuckoo_search(
             for i, nest in enumerate(nests)
         ]
         n_passes += n_nests - len(costs)
-        for i, (fit, costs[i]) in enumerate(
-            run_all(flights, columns, settings.seconds(columns, 8))
-        ):
+        results = run_all(flights, columns, settings.seconds(columns, 8))
+        for i, (fit, nest_costs) in enumerate(results):
+            costs[i] = nest_costs
             n_passes += fit.n_iter
-            if fit.merit > nests[i].merit:
+            if fit.quality > nests[i].quality:
                 nests[i] = fit
                 del costs[i]
-    best = max(nests, key=lambda nest: nest.merit).mixture
+    best = max(nests, key=lambda nest: nest.quality).mixture
     remaining = int(np.clip(max_passes - n_passes, 1, settings.max_iter))
-    fit = run_em(expectation_over(columns), family, best, remaining, settings.tol)
+    fit = run_em(expectation_over(columns), settings.family, best, remaining, settings.tol)
     return fit, n_passes + fit.n_iter
 
 
@@ -111,7 +109,8 @@ def held_out_likelihood(columns: Floats, settings: Settings, run_all: RunAll) ->
 def _fold(settings: Settings, fold: int, columns: Floats) -> float:
     held_out = np.random.default_rng(settings.seed).permutation(columns.shape[1]) % _FOLDS == fold
     fit = restart(settings, fold, _KMEANS_RUNS_IN_FOLD, columns.compress(~held_out, axis=1))
-    return float(memberships(columns.compress(held_out, axis=1), fit.mixture.densities())[0].sum())
+    log_densities, _ = memberships(columns.compress(held_out, axis=1), fit.mixture.densities())
+    return float(log_densities.sum())
 
 
 def penalised_likelihood(
@@ -119,16 +118,17 @@ def penalised_likelihood(
 ) -> float:
     """Give -BIC / 2 for each row."""
     fit, _ = best_restart(columns, settings, n_init, run_all)
-    penalty = settings.family.n_parameters(settings.k) * np.log(columns.shape[1]) / 2
-    return (
-        -np.inf if fit.collapsed and settings.k > 1 else fit.likelihood - penalty / columns.shape[1]
-    )
+    if fit.collapsed and settings.k > 1:
+        return -np.inf
+    n_rows = columns.shape[1]
+    penalty = settings.family.n_parameters(settings.k) * np.log(n_rows) / 2
+    return float(fit.likelihood - penalty / n_rows)
 
 
-def choose_k(score: Callable[[int], float], most: int, patience: int) -> dict[int, float]:
+def choose_k(score: Callable[[int], float], max_k: int, patience: int) -> dict[int, float]:
     """Score 1, 2, ... components, until `patience` in a row bring no gain."""
     scores: dict[int, float] = {}
-    for k in range(1, min(most, MAX_CHOSEN) + 1):
+    for k in range(1, min(max_k, MAX_CHOSEN) + 1):
         scores[k] = score(k)
         if k - max(scores, key=scores.__getitem__) >= patience:
             break
