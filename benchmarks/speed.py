@@ -1,9 +1,15 @@
 """The headline cases on one core: fit and predict, beside RPEnsemble and batched NumPy.
 
-    python benchmarks/speed.py
+    python benchmarks/speed.py [--avx2] [--tiny]
 
-R's column is empty unless Rscript can load RPEnsemble.
+--avx2 holds Numba, NumPy and OpenBLAS to AVX2 on a processor that has AVX-512, for R too.
+--tiny only checks that the script runs. R's column is empty unless Rscript can load RPEnsemble.
 """
+
+import argparse
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -14,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from rpdask import AutoRPEnsembleClassifier, RPEnsembleClassifier
 from rpdask import rpensemble as rp
 from rpdask.datasets import make_paper_model
+from rpdask.kernels.compiler.processor import INSTRUCTION_SET
 from rpdask.kernels.draws import normals
 
 B1, B2, D, GRID = 500, 50, 5, (3, 5, 7, 9, 11)
@@ -25,6 +32,21 @@ CASES = [  # Base, training rows, features, rows to predict.
     ("knn", 1000, 100, 1000),
     ("LDA", 100, 20_000, 100),
 ]
+AVX2 = {
+    "NUMBA_CPU_NAME": "znver3",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,-avx512f,-sse4a",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+
+
+def draw(n, p, weak):
+    """Draw rows of the paper's models, or normal classes whose Bayes error is 31%."""
+    if not weak:
+        return make_paper_model(2 if p <= 100 else 3, n, p, random_state=0)
+    rng = np.random.default_rng(0)
+    y = rng.integers(1, 3, n)
+    return rng.standard_normal((n, p)) + (y[:, None] - 1) / np.sqrt(p), y
 
 
 def numpy_block(base, X, y, rng):
@@ -55,23 +77,22 @@ def draws_and_products(n, p):
     return best_seconds(job, 50) / 4
 
 
-def measure(base, n, p, n_new):
-    X, y = make_paper_model(2 if p <= 100 else 3, n + n_new, p, random_state=0)
-    X, y, X_new, rng = X[:n], y[:n], X[n:], np.random.default_rng(0)
-    estimate, repeats = (
-        "training" if base == "LDA" else "loo",
-        1 if base == "knn" and n > 200 else 25,
-    )
+def measure(base, n, p, n_new, weak, n_blocks):
+    X, y = draw(n + n_new, p, weak)
+    X, y, X_new = X[:n], y[:n], X[n:]
+    rng = np.random.default_rng(0)
+    estimate = "training" if base == "LDA" else "loo"
+    repeats = 1 if n_blocks < B1 or (base == "knn" and n > 200) else 25
     call = f"RPChoose(X, c(y), X_new, {D}, {B2}, '{base}', c{GRID}, 'Gaussian', '{estimate}')"
     in_r = seconds_in_r("RPEnsemble", call, min(repeats, 3), X=X, y=y, X_new=X_new)
 
     def ours(n_jobs):
-        clf = RPEnsembleClassifier(base.lower(), n_jobs=n_jobs, random_state=0)
-        return best_seconds(lambda: clf.fit(X, y).predict(X_new), repeats) / B1
+        clf = RPEnsembleClassifier(base.lower(), n_blocks=n_blocks, n_jobs=n_jobs, random_state=0)
+        return best_seconds(lambda: clf.fit(X, y).predict(X_new), repeats) / n_blocks
 
     one, two = ours(1), ours(2)
-    options = {"d": D, "base": base, "estmethod": estimate, "k": GRID, "cores": 1}
-    r_style = best_seconds(lambda: rp.rp_parallel(X, y, XTest=X_new, **options), repeats) / B1
+    options = {"d": D, "B1": n_blocks, "base": base, "estmethod": estimate, "k": GRID, "cores": 1}
+    r_style = best_seconds(lambda: rp.rp_parallel(X, y, XTest=X_new, **options), repeats) / n_blocks
     row = {
         "rpdask, ms a block": f"{1e3 * one:.2f}",
         "times R": in_r and round(in_r / one),
@@ -80,7 +101,7 @@ def measure(base, n, p, n_new):
         "time beyond draws and products": f"{1 - draws_and_products(n, p) / one:.0%}",
         "two threads": f"{one / two:.2f}",
     }
-    if base == "LDA" and n < 1000:
+    if base == "LDA" and n < 1000 and not weak and n_blocks == B1:
         auto = best_seconds(lambda: AutoRPEnsembleClassifier(n_jobs=1, random_state=0).fit(X, y), 2)
         AUTO[f"{n} x {p:,}"] = {
             "seconds": round(auto, 2),
@@ -92,7 +113,19 @@ def measure(base, n, p, n_new):
 AUTO = {}
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        rows = {f"{base}, {n:,} x {p:,}": measure(base, n, p, m) for base, n, p, m in CASES}
-    print_table("The headline cases", pd.DataFrame(rows).T)
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--avx2", action="store_true")
+    parser.add_argument("--tiny", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.avx2 and not AVX2.items() <= os.environ.items():
+        # The libraries read these settings when they are imported.
+        sys.exit(subprocess.call([sys.executable, *sys.argv], env=os.environ | AVX2))
+    cases, n_blocks = (CASES[:1], 2) if arguments.tiny else (CASES, B1)
+    for weak, title in (False, "The headline cases"), (True, "Weakly separated classes"):
+        with threadpool_limits(1):
+            rows = {
+                f"{base}, {n:,} x {p:,}": measure(base, n, p, n_new, weak, n_blocks)
+                for base, n, p, n_new in cases
+            }
+        print_table(f"{title} ({INSTRUCTION_SET})", pd.DataFrame(rows).T)
     print_table("The automatic ensemble's fit", pd.DataFrame(AUTO.values(), AUTO.keys()))
