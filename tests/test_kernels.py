@@ -59,11 +59,13 @@ def test_float32_brackets_the_exact_count(learner, leave_out, rounded, spread):
     bounds = np.array([0, 20, 70, 150])
     layout = ClassBounds(bounds, bounds, leave_out)
     candidates = draw_projections("axis" if rounded else "gaussian", keys(1000)[:, None], 4, 12)
-    floors, ceilings = learner.count_errors(candidates.apply(rows, np.float32), layout, keys(1000))
+    lower_bounds, upper_bounds = learner.count_errors(
+        candidates.apply(rows, np.float32), layout, keys(1000)
+    )
     exact, _ = learner.count_errors(candidates.apply(rows), layout, keys(1000))
-    assert ((floors <= exact) & (exact <= ceilings)).all()
+    assert ((lower_bounds <= exact) & (exact <= upper_bounds)).all()
     if spread == 1 and not rounded:
-        assert np.mean(floors == ceilings) > 0.8
+        assert np.mean(lower_bounds == upper_bounds) > 0.8
 
 
 def test_the_cache_is_used_and_survives_damage(folder):

@@ -110,7 +110,8 @@ def _assess(
             lower, upper = _count_errors(
                 rows, layout, rule, work, rounding, limit, tally.votes[block]
             )
-            tally.floors[block, candidate], tally.ceilings[block, candidate] = lower, upper
+            tally.lower_bounds[block, candidate] = lower
+            tally.upper_bounds[block, candidate] = upper
             limit = min(limit, upper)
 
 

@@ -52,9 +52,9 @@ def _assess(
             errors = _count_errors(
                 rows, layout, intercepts[block], slopes[block], work, limit, tally.votes[block]
             )
-            tally.floors[block, candidate] = errors
+            tally.lower_bounds[block, candidate] = errors
             if errors < limit:
-                tally.ceilings[block, candidate] = limit = errors
+                tally.upper_bounds[block, candidate] = limit = errors
 
 
 @subroutine

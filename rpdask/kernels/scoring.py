@@ -32,8 +32,8 @@ class ClassBounds(NamedTuple):
 class Tally(NamedTuple):
     """What scoring the candidates of some blocks yields."""
 
-    floors: Integers  # (n_blocks, n_candidates): errors that are certain
-    ceilings: Integers  # (n_blocks, n_candidates): those, plus the doubtful rows
+    lower_bounds: Integers  # (n_blocks, n_candidates): errors that are certain
+    upper_bounds: Integers  # (n_blocks, n_candidates): those, plus the doubtful rows
     votes: Votes  # (n_blocks, n_scored + padding): of each block's last candidate
 
 
@@ -50,8 +50,8 @@ def empty_votes(n_blocks: int, n_rows: int) -> Votes:
 def empty_tally(projected: Floats, n_scored: int) -> Tally:
     """Make room to score candidates of shape (n_blocks, n_candidates, n_components, n_rows)."""
     return Tally(
-        floors=np.zeros(projected.shape[:2], np.int64),
-        ceilings=np.full(projected.shape[:2], UNKNOWN, np.int64),
+        lower_bounds=np.zeros(projected.shape[:2], np.int64),
+        upper_bounds=np.full(projected.shape[:2], UNKNOWN, np.int64),
         votes=empty_votes(len(projected), n_scored),
     )
 

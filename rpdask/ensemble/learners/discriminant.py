@@ -18,7 +18,7 @@ class _Discriminant(Learner):
 
     def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         tally, _ = discriminants.assess(projected, layout, self.quadratic)
-        return tally.floors, tally.ceilings
+        return tally.lower_bounds, tally.upper_bounds
 
     def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         tally, fitted = discriminants.assess(projected[:, None], layout, self.quadratic)

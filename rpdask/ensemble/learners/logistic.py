@@ -15,7 +15,7 @@ class Logistic(Linear):
 
     def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
         tally, _, _ = logistic.assess(projected, layout)
-        return tally.floors, tally.ceilings
+        return tally.lower_bounds, tally.upper_bounds
 
     def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         tally, intercepts, slopes = logistic.assess(projected[:, None], layout)

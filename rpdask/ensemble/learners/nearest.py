@@ -17,14 +17,15 @@ from rpdask.ensemble.learners.base import (
     count_in_turn,
     has_shapes,
 )
+from rpdask.kernels.compiler.processor import TUNING
 from rpdask.kernels.draws import subsets
 from rpdask.kernels.knn import classify as knn
 from rpdask.kernels.knn.classify import Queries
 from rpdask.kernels.scoring import UNKNOWN, ClassBounds, Tally
 from rpdask.messages import OptionError
 
-# A tree beats meeting every point from 700 of them, and from 30% more for each dimension,
-_TREE_POINTS, _TREE_GROWTH = 700, 1.3
+_TREE_POINTS = TUNING.min_tree_points  # A tree beats brute force from this many points,
+_TREE_GROWTH = 1.3  # times this for each dimension,
 _TREE_QUERIES = 512  # given enough queries to repay it.
 _SLOW_POINTS = 20_000  # From here on, candidates are scored one by one, so that Ctrl-C is heard.
 
@@ -67,12 +68,12 @@ class Nearest(Learner):
         copied = projected.dtype == np.float64 and has_copies(projected)
         if layout.train[-1] < _SLOW_POINTS and not copied:
             tally, _ = self._assess(projected, layout, queries, precedence)
-            return tally.floors, tally.ceilings
+            return tally.lower_bounds, tally.upper_bounds
         assess = self._assess_originals if copied else self._assess
 
         def count(block: int, rows: Floats, limit: int) -> tuple[int, int]:
             tally, _ = assess(rows[None, None], layout, queries, precedence[block, None], limit)
-            return tally.floors.item(), tally.ceilings.item()
+            return tally.lower_bounds.item(), tally.upper_bounds.item()
 
         return count_in_turn(projected, count)
 

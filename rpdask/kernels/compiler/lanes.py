@@ -225,7 +225,7 @@ def total(_: Any, x: Lanes) -> Any:
             sums = builder.fadd(*(builder.shuffle_vector(sums, sums, pick) for pick in picks))
         return builder.extract_element(sums, INT32(0))
 
-    return x.dtype(x), emit  # type: ignore[operator]
+    return x.dtype(x), emit
 
 
 @intrinsic

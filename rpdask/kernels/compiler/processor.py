@@ -19,12 +19,16 @@ class Tuning(NamedTuple):
     min_tree_points: int
 
 
-# Sorting keeps 11 tiles in registers, and so does summing 8 distances.
+# Sorting keeps 11 tiles in registers, and summing 8 distances keeps 10.
 TUNINGS = {
-    "avx512": Tuning(tile_bytes=64, n_accumulators=8, min_tree_points=700),  # 32 registers of 64 B
-    "avx2": Tuning(tile_bytes=32, n_accumulators=8, min_tree_points=250),  # 16 registers of 32 B
-    "neon": Tuning(tile_bytes=32, n_accumulators=8, min_tree_points=250),  # 32 registers of 16 B
-    "other": Tuning(tile_bytes=16, n_accumulators=8, min_tree_points=250),  # 16 registers of 16 B
+    # 32 registers of 64 bytes
+    "avx512": Tuning(tile_bytes=64, n_accumulators=8, min_tree_points=700),
+    # 16 registers of 32 bytes
+    "avx2": Tuning(tile_bytes=32, n_accumulators=8, min_tree_points=600),
+    # 32 registers of 16 bytes, so a tile takes two
+    "neon": Tuning(tile_bytes=32, n_accumulators=8, min_tree_points=600),
+    # 16 registers of 16 bytes
+    "other": Tuning(tile_bytes=16, n_accumulators=8, min_tree_points=600),
 }
 
 

@@ -96,7 +96,7 @@ class Tiles:
         self.load_first = load_first
 
     def _lanes_of(self, array: types.Array) -> Lanes:
-        return Lanes(array.dtype, 8 * self.n_bytes // array.dtype.bitwidth)
+        return Lanes(array.dtype, self.n_bytes // np.dtype(str(array.dtype)).itemsize)
 
     def scratch(self, *shape: int, dtype: DTypeLike) -> NDArray[Any]:
         """Return zeros of `shape` plus a last axis of lanes, aligned to a cache line."""

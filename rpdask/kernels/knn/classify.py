@@ -128,7 +128,8 @@ def _assess(
             lower, upper = _count_errors(
                 rows, begin, bounds, queries, grid, precedence[block], tree, limit, work, counts
             )
-            tally.floors[block, candidate], tally.ceilings[block, candidate] = lower, upper
+            tally.lower_bounds[block, candidate] = lower
+            tally.upper_bounds[block, candidate] = upper
             limit = min(limit, upper)
         best = 0
         for i in range(len(grid)):
