@@ -194,6 +194,13 @@ def test_a_percentage_is_the_number_that_a_workbook_holds():
     assert read_table("percent.csv").numbers["f2"][0] == pytest.approx(0.174)
 
 
+def test_zero_as_missing_leaves_ids_and_classes_alone():
+    Path("zeros.csv").write_text("id,a,label\n0,0,0\n1,2.5,1\n2,0.0,0\n")
+    table = read_table("zeros.csv", missing="0")
+    np.testing.assert_array_equal(table.numbers["a"], [np.nan, 2.5, np.nan])
+    assert (table.ids["id"].tolist(), table.labels.tolist()) == (["0", "1", "2"], ["0", "1", "0"])
+
+
 def test_a_model_remembers_the_words_for_missing(run):
     frame = pd.read_csv("plain.csv")
     frame.assign(f1=frame["f1"].mask(frame.index < 2, -999)).to_csv("coded.csv", index=False)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rpdask._typing import Floats
 from rpdask.messages import OptionError, counted, examples
 from rpdask.tables import names
-from rpdask.tables.cells import as_text, blank_out, show, tidy_levels
+from rpdask.tables.cells import MISSING, as_text, blank_out, show, tidy_levels
 from rpdask.tables.grid import Grid, Record
 from rpdask.tables.roles import Request, Roles, assign_by_cells, assign_by_name, assign_samples
 from rpdask.tables.table import Entry, Role, Table, leave_out, make_account, noted
@@ -78,11 +78,11 @@ def _footer_of(table: Table) -> NDArray[np.bool_]:
     start = max(len(table) - _MAX_FOOTER_ROWS, 2)
     text = [table.ids[name] for name in table.ids] + [table.words[name] for name in table.words]
     if table.labels is not None:
-        labels = as_text(table.labels).str.strip()
-        text.append(labels)
-        classes = set(labels.iloc[:start]) - {""}
-        classes.update(x for x in labels.iloc[start:] if x and not _is_summary_word(x))
-        start = max([start, *(np.flatnonzero(labels.isin(classes))[-1:] + 1)])
+        text.append(table.labels)
+        for i in range(start, len(table)):
+            label = table.labels.iloc[i]
+            if pd.notna(label) and label.strip() not in MISSING and not _is_summary_word(label):
+                start = i + 1
     words = [[show(cells.iloc[i]).strip() for cells in text] for i in range(start, len(table))]
     footer[len(table) - _count_named_summaries(words) :] = True
     for i in range(start, len(table)):

@@ -18,6 +18,7 @@ from rpdask.messages import Option, OptionError
 MISSING = ("", "NA", "NaN", "nan", "?", "#N/A", "N/A", "n/a", "NULL", "null", "<NA>")
 _MISSING_NUMBER = {token.casefold() for token in MISSING} | {"none", "."}
 _TYPED_NUMBER = (float, int, np.number, np.bool_, Decimal)
+_ENOUGH_EVIDENCE = 2000  # Cells whose decimal mark is beyond doubt.
 _TRUTH = {"true": "1", "false": "0"}
 _MINUS = "\N{MINUS SIGN}"
 _NUMBER = re.compile(
@@ -89,6 +90,8 @@ def find_notation(columns: Iterable[Iterable[str]], separator: str) -> Notation:
     evidence: Counter[str] = Counter()
     doubtful: dict[str, str] = {}
     for column in columns:
+        if evidence.total() > _ENOUGH_EVIDENCE:
+            break
         cells = list(column)
         numbers = [cell.removesuffix("%").rstrip() for cell in cells if is_number(cell)]
         if len(numbers) < len(cells) / 2 and sum(map(is_word, cells)) > len(cells) / 2:

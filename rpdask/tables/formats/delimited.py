@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from rpdask.messages import OptionError, counted
-from rpdask.tables.cells import MISSING
+from rpdask.tables.cells import MISSING, is_word
 from rpdask.tables.formats import layout, records
 from rpdask.tables.formats.text import TextFile, check_text, read_lines
 from rpdask.tables.grid import Grid
@@ -132,13 +132,14 @@ class Delimited(Grid):
     def _parse(self, data: bytes, rows: Sequence[int], as_written: Collection[int]) -> pd.DataFrame:
         # Text passes through pandas as numbers, since it would lose an ID such as NA.
         codes: dict[str, int] = defaultdict(count().__next__)
+        missing_words = filter(is_word, self.given.missing)  # A number could be one of the codes.
         chunk = pd.read_csv(
             io.BytesIO(data),
             sep=r"\s+" if self.separator == " " else self.separator,
             header=None,
             decimal=self.notation.decimal,
             converters=dict.fromkeys(as_written, codes.__getitem__),
-            na_values=[*MISSING, *self.given.missing],
+            na_values=[*MISSING, *missing_words],
             keep_default_na=False,
             skipinitialspace=True,
             low_memory=False,

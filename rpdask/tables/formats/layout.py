@@ -15,6 +15,7 @@ from rpdask.tables.grid import Grid, Record
 
 N_HEAD_ROWS = 300
 _EDGE = 60  # This many columns at each end of a wide file speak for the rest.
+_CELLS_TO_JUDGE = 40  # Whether a column holds numbers or words.
 _GENE_HEADING = re.compile(
     r"(?i)#?(gene|probe(set)?|protein|feature|name|symbol|otu|tax(on|a)|transcript)s?"
     r"([ _.-]?(ids?|names?|symbols?))?"
@@ -105,8 +106,9 @@ class _Head:
         self.numeric: list[int] = []
         self.textual: list[int] = []
         for j in _edges(self.filled):
-            n_numbers = sum(is_number(row[j]) for row in self.body)
-            n_words = sum(self._is_word(row[j]) for row in self.body)
+            cells = [row[j] for row in self.body if row[j]][:_CELLS_TO_JUDGE]
+            n_numbers = sum(map(is_number, cells))
+            n_words = sum(map(self._is_word, cells))
             if n_numbers or n_words:
                 (self.numeric if n_numbers > n_words else self.textual).append(j)
 
