@@ -31,6 +31,10 @@ def naming_file(path: PathLike) -> Iterator[None]:
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is damaged, or is not gzipped: {error}.") from None
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        raise ValueError(f"{path} is damaged: {str(error).strip()}") from None  # As Arrow says it.
     except (ValueError, csv.Error) as error:
         raise OptionError("{path}: {cause}", path=path, cause=error) from None
 
