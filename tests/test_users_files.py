@@ -140,6 +140,29 @@ def test_whole_numbers_that_alone_separate_the_classes_are_a_question():
     assert list(read_table("tubes.csv", keep="tube").features) == ["tube", *F4]
 
 
+@pytest.mark.parametrize("classes", ["ab", "12"])
+@pytest.mark.parametrize("place", [0, 1, 9])
+def test_a_row_of_classes_may_stand_anywhere(classes, place):
+    lines = Path("genes_in_rows.csv").read_text().splitlines()
+    labels = np.repeat(list(classes), 6).tolist()
+    lines.insert(place, ",".join(["Status", *labels]))
+    Path("genes.csv").write_text("\n".join(lines))
+    table = read_table("genes.csv", "Status", genes_in_rows=True)
+    assert (table.labels.tolist(), table.ids["id"].tolist()) == (labels, SAMPLES)
+    assert list(table.features) == GENES
+
+
+def test_the_genes_may_be_named_in_the_last_column():
+    pd.read_csv("genes_in_rows.csv").iloc[:, ::-1].to_csv("genes.csv", index=False)
+    table = read_table("genes.csv", **ROWS)
+    assert (list(table.features), len(table)) == (GENES, 12)
+
+
+def test_accents_are_one_class_however_they_are_encoded():
+    Path("rows.csv").write_text("a,label\n1,\xe9\n2,\xe9\n3,e\u0301\n4,x\n", encoding="utf-8")
+    assert read_table("rows.csv").labels.tolist() == ["\xe9"] * 3 + ["x"]
+
+
 def test_plink():
     table = read_table("plink.raw", "PHENOTYPE")
     assert list(table.ids) == ["FID", "IID", "PAT", "MAT"]

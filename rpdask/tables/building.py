@@ -67,7 +67,7 @@ def build_from_rows(grid: Grid, request: Request) -> Table:
     )
     if described := [record.line for record in grid.declared.annotation_rows]:
         where = ", ".join(map(str, described))
-        table = noted(table, f"Took {grid.row_noun} {where} for more of the header.")
+        table = noted(table, f"The header goes on below the names, at {grid.row_noun} {where}.")
     return leave_out(table, _footer_of(table), "of summaries or notes below the data")
 
 

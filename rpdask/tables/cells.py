@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -125,8 +126,8 @@ def find_notation(columns: Iterable[Iterable[str]], separator: str) -> Notation:
 
 
 def label_key(label: str) -> str:
-    """Forget case, outer spaces, and the ".0" that pandas adds to whole numbers."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.strip().casefold())
+    """Forget case, outer spaces, how accents are encoded, and the ".0" after a whole number."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", normalize("NFKC", label).strip().casefold())
 
 
 def tidy_labels(cells: "pd.Series[Any]") -> tuple["pd.Series[Any]", list[str]]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import translate
+from unicodedata import normalize
 
 from rpdask.messages import Option, OptionError, examples
 
@@ -16,6 +17,10 @@ _ID_NAME = re.compile(
     r"|.*[ _.-](id|barcode)|no\.|#|identifier|accession|mrn"
     rf"|#?(id|barcode|sample|row|{_SUBJECT}){_NUMBER})|.*[a-z]I[Dd]"
 )
+_GENE_HEADING = re.compile(
+    r"(?i)#?(gene|probe(set)?|protein|feature|name|symbol|otu|tax(on|a)|transcript)s?"
+    r"([ _.-]?(ids?|names?|symbols?))?"
+)
 _DECIMAL = re.compile(r"0*(\d+)(?:[.,](\d*?)0*)?")
 _NUMBERED = re.compile(r"column \d+")
 _REPEATED = re.compile(r".* \(copy \d+\)")
@@ -23,7 +28,7 @@ _REPEATED = re.compile(r".* \(copy \d+\)")
 
 def loose(name: str) -> str:
     """Forget case, punctuation, the X that R puts before a digit, and a number's idle zeros."""
-    name = re.sub(r"^X(?=\d)", "", name.strip())
+    name = re.sub(r"^X(?=\d)", "", normalize("NFC", name).strip())
     if len(name) < 30 and (number := _DECIMAL.fullmatch(name)):
         return ".".join(filter(None, number.groups()))
     return re.sub(r"[\W_]", ".", name).casefold()
@@ -37,6 +42,12 @@ def is_subject_name(name: str) -> bool:
 def is_id_name(name: str) -> bool:
     """Tell whether a column with this name identifies rows."""
     return _ID_NAME.fullmatch(name) is not None
+
+
+def is_heading(word: str) -> bool:
+    """Tell whether a word is a usual name of a column of IDs, classes or genes."""
+    usual = word.casefold() in LABEL_NAMES or _GENE_HEADING.fullmatch(word)
+    return bool(word and (usual or is_id_name(word)))
 
 
 def numbered(width: int) -> list[str]:

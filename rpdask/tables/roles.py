@@ -247,6 +247,11 @@ def _find_gene_column(
         is_axis = len(values) >= 6 and values.is_unique and ordered
         if free[1] in text or grid.identifies(free[1]) or is_axis:
             return free[1]
+    # Where the first column is a sample like the others, the names stand further right.
+    headed = [j for j in free if j in text and names.is_heading(grid.names[j])]
+    leading = grid.names[free[0]]
+    if headed and free[0] not in text and leading and not names.is_heading(leading):
+        return headed[0]
     return free[0]
 
 

@@ -143,6 +143,7 @@ CONVENTIONS = (
         r"^(?P<header>#?clade_name\t)",
         annotations="NCBI_tax_id|clade_taxid|additional_species|coverage|estimated_number.*",
     ),
+    Convention("MetaPhlAn", r"^k__\w+\t.*\n(k__\w+\t.*\n){0,3}k__\w+\|p__"),
     Convention(
         "MaxQuant",
         r"\A(?P<header>(?=(.*\t)?(Majority p|P)rotein IDs\t).*\t(LFQ i|Reporter i|I)ntensity )",

@@ -16,10 +16,6 @@ from rpdask.tables.grid import Grid, Record
 N_HEAD_ROWS = 300
 _EDGE = 60  # This many columns at each end of a wide file speak for the rest.
 _CELLS_TO_JUDGE = 40  # Whether a column holds numbers or words.
-_GENE_HEADING = re.compile(
-    r"(?i)#?(gene|probe(set)?|protein|feature|name|symbol|otu|tax(on|a)|transcript)s?"
-    r"([ _.-]?(ids?|names?|symbols?))?"
-)
 
 
 def lay_out(
@@ -57,14 +53,18 @@ def lay_out(
     grid.above = dict.fromkeys(range(1, records[first].line), ("left out", "above the table"))
     if has_header:
         grid.above[records[first].line] = ("header", "")
-    for record in records[start : start + n_more]:
+    describing = records[start : start + n_more]
+    if grid.genes_in_rows and has_header and not convention:  # Classes may stand above the names.
+        describing += [x for x in records[:first] if _filled(x.cells) == len(grid.names)]
+    for record in describing:
         cells = (record.cells + [""] * len(grid.names))[: len(grid.names)]
         grid.declared.annotation_rows.append(record._replace(cells=cells))
         grid.above[record.line] = ("annotation", "it describes the columns")
     last = records[start + n_more - 1 : start + n_more] if start + n_more else []
     grid.n_lines_above = last[0].line + last[0].n_lines - 1 if last else records[0].line - 1
-    if first and not convention:
-        grid.notes.append(f"{counted(first, 'title row')} skipped")
+    n_titles = sum(record not in describing for record in records[:first])
+    if n_titles and not convention:
+        grid.notes.append(f"{counted(n_titles, 'title row')} skipped")
     if not has_header:
         grid.notes.append("no header")
     return records[start + n_more :]
@@ -121,7 +121,9 @@ class _Head:
         last = first
         while last < len(self.rows) - 2 and self._describes_columns(last + 1):
             last += 1
-        if last == first or not self._is_wordy(self.rows[first]):
+        top = self.rows[first]
+        has_codes = self.grid.genes_in_rows and len(set(top)) < len(top)  # Numbered classes.
+        if last == first or not (self._is_wordy(top) or has_codes):
             return first
         scores = {
             i: (self._has_hint(self.rows[i]), len(set(self.rows[i][1:]) - {""}))
@@ -182,7 +184,7 @@ class _Head:
         columns = {j: [row[j] for row in below if j < len(row)] for j in self.textual}
         words = {j: cells[j] for j in columns if j < len(cells) and is_word(cells[j])}
         new = {j: word for j, word in words.items() if word not in columns[j]}
-        if any(map(_is_heading, new.values())) or self._is_axis(cells, below):
+        if any(map(names.is_heading, new.values())) or self._is_axis(cells, below):
             return True
         if self.grid.genes_in_rows:
             return self._names_samples(i)
@@ -232,7 +234,7 @@ class _Head:
             return not self.grid.genes_in_rows or _filled(cells) < self.filled - 1
         if len(cells) == 1 and self.filled == len(following) == 2 and is_word(following[0]):
             # R's write.table gives a single column a header of one name.
-            return above_header or any(map(_is_heading, following))
+            return above_header or any(map(names.is_heading, following))
         if _filled(cells) >= min(self.filled, max(self.filled - 1, 2)):
             return False
         # Just above the data, a row with half the names is a faulty header, not a title.
@@ -290,12 +292,6 @@ class _Head:
         low, high = np.fmin.reduce(others), np.fmax.reduce(others)
         outside = (top < 2 * low - high) | (top > 2 * high - low)
         return bool((even or len(steps) >= 9) and outside.mean() > 0.5)
-
-
-def _is_heading(word: str) -> bool:
-    """Tell whether a word is a usual name of a column of IDs, classes or genes."""
-    usual = word.casefold() in names.LABEL_NAMES or _GENE_HEADING.fullmatch(word)
-    return bool(word and (usual or names.is_id_name(word)))
 
 
 def _rough_number(cell: str) -> float:
