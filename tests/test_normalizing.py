@@ -1,6 +1,7 @@
 """Counts, depths and the levels of whole rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_digits
@@ -68,3 +69,17 @@ def test_logarithms_are_not_taken_twice():
         auto(normalize="clr").fit(LOG_MEANS, LABELS)
     with pytest.raises(ValueError, match="normalize must be one of"):
         auto(normalize="tpm").fit(COUNTS, LABELS)
+
+
+def test_the_command_says_what_it_chose_and_fills_absent_genes_at_a_rows_depth(run):
+    genes = pd.DataFrame(COUNTS).add_prefix("gene_")
+    genes[:80].assign(label=LABELS[:80]).to_csv("deep.csv", index=False)
+    shallow = np.random.default_rng(0).binomial(genes[80:], 0.05)
+    pd.DataFrame(shallow, columns=genes.columns).iloc[:, 150:].to_csv("shallow.csv", index=False)
+    fit = "fit deep.csv --label label --blocks 100 --seed 0 -o model.rpd"
+    assert "Rows are not normalised." in run(fit, "--normalize", "none").stderr
+    assert "(log_cpm), since the values look like raw counts" in run(fit).stderr
+    run("predict model.rpd shallow.csv --fill-absent -o predictions.csv")
+    predictions = pd.read_csv("predictions.csv")
+    assert (predictions["prediction"] == LABELS[80:]).mean() > 0.9
+    assert (predictions["probability_1"] - 0.5).abs().mean() > 0.3

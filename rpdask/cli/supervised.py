@@ -63,6 +63,11 @@ _model = together(
     option("--projection", type=click.Choice(["gaussian", "haar", "axis", "sparse"])),
     option("--rounds", "n_rounds", type=COUNT, metavar="N", help="Redraw the axes that win."),
     option("--error-estimate", type=click.Choice(["training", "loo"])),
+    option(
+        "--normalize",
+        type=click.Choice(["auto", "none", "log_cpm", "clr", "center"]),
+        help="What is done to each row first. The default, auto, takes log_cpm of raw counts.",
+    ),
     option("--standardize", is_flag=True, default=None, help="Give features unit variance."),
     option("--prior", "priors", multiple=True, metavar="CLASS=P", help="Each class's; or 'equal'."),
     option("--cost", "costs", multiple=True, metavar="CLASS=C", help="Of missing that class."),
@@ -285,10 +290,12 @@ def _estimator(model: Options, table: Any, seed: int | None, cluster: Options) -
         estimator, excuse = rpdask.AutoRPEnsembleClassifier(), "needs a --base, such as lda"
         given.pop("base", None)
     else:
-        estimator, excuse = rpdask.RPEnsembleClassifier(), ""
+        estimator, excuse = rpdask.RPEnsembleClassifier(), "needs the default, --base auto"
     for parameter in click.get_current_context().command.params:
         if parameter.name in given and parameter.name not in estimator.get_params():
             raise click.UsageError(f"{parameter.opts[0]} {excuse}.")
+    if given.get("normalize") == "none":
+        given["normalize"] = None
     if "priors" in given:
         equal = given["priors"] == ("equal",)
         given["priors"] = "equal" if equal else options.pairs(given["priors"], "--prior")

@@ -21,9 +21,22 @@ def learn_fill_values(train: Floats, statistic: str = "median") -> Floats:
     return values
 
 
-def fill(rows: Floats, values: Floats) -> Floats:
-    """Copy the rows, with each missing cell replaced by its column's value."""
-    return np.where(np.isnan(rows), values, rows)
+def fill(rows: Floats, values: Floats, normalize: str | None = None) -> Floats:
+    """Copy the rows, with each missing cell replaced by its column's value.
+
+    For rows that are then normalised, the values are first brought to each row's own depth or
+    level. Otherwise the filled cells of a shallow row would outweigh its real ones.
+    """
+    missing = np.isnan(rows)
+    if normalize is not None and missing.any():
+        found = np.nansum(rows, axis=1, keepdims=True)
+        expected = (~missing @ values)[:, None]
+        if normalize == "center":
+            values = values + (found - expected) / np.maximum((~missing).sum(axis=1), 1)[:, None]
+        else:
+            usable = (found > 0) & (expected > 0)
+            values = values * np.divide(found, expected, out=np.ones_like(found), where=usable)
+    return np.where(missing, values, rows)
 
 
 def indicators(cells: "pd.Series[Any]", levels: list[Any]) -> NDArray[np.bool_]:

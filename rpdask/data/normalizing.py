@@ -21,6 +21,7 @@ NORMALIZATIONS = ("log_cpm", "clr", "center")
 
 # What tells sequencing counts from word counts, pixels, genotypes and questionnaires.
 _MIN_COUNT_FEATURES = 200
+_MAX_FRACTIONS = 0.25  # Filled cells, and reads that were shared among genes, are not whole.
 _MIN_DEPTH = 500
 _MIN_PEAK = 10  # A row's largest count, over its mean count that is not zero.
 
@@ -59,15 +60,6 @@ class Normalization:
         values -= (values / values.shape[1]).sum(axis=1, keepdims=True)
         return values
 
-    def describe(self) -> str:
-        """Say in words what is done to each row."""
-        return {
-            None: "left as they are",
-            "log_cpm": "turned into log counts per million",
-            "clr": "turned into centred log-ratios",
-            "center": "centred on their own means",
-        }[self.kind]
-
     def is_consistent(self) -> bool:
         """Tell whether settings from a file are known."""
         return self.kind in (None, *NORMALIZATIONS) and self.total > 0
@@ -93,7 +85,8 @@ def looks_like_counts(X: Matrix) -> bool:
     values = X if isinstance(X, np.ndarray) else X.data
     if X.shape[1] < _MIN_COUNT_FEATURES or values.dtype == bool or not values.size:
         return False
-    if values.min() < 0 or (values != np.round(values)).any():
+    n_fractions = np.count_nonzero(values != np.round(values))
+    if values.min() < 0 or n_fractions > _MAX_FRACTIONS * np.count_nonzero(values):
         return False
     totals = X.sum(axis=1, dtype=np.float64)
     peaks = largest_magnitudes(X) * count_nonzero(X) / np.maximum(totals, 1)

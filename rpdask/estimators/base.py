@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
@@ -115,6 +116,8 @@ def _fit_to_table(
         if isinstance(value, Table):  # Validation rows.
             options[name] = prepare_for(estimator, value)
     fit(estimator, preparation_of(estimator).apply(table), y, *args, **options)
+    normalize = getattr(estimator, "normalize_", None)
+    estimator.preparation_ = replace(estimator.preparation_, normalize=normalize)
 
 
 def lazy_on_dask(method: Method) -> Method:

@@ -273,6 +273,11 @@ class RPEnsembleClassifier(Voter):
         return self.blocks_.errors
 
     @property
+    def holds_training_rows_(self) -> bool:
+        """Whether the model contains the projected training rows, as with kNN, or may do so."""
+        return self.blocks_.learner.holds_rows()
+
+    @property
     def _n_voters(self) -> int:
         return len(self.blocks_)
 

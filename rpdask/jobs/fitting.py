@@ -52,4 +52,21 @@ def fit_table(estimator: Any, table: Table, say: Say = lambda note: None) -> Any
         say(f"Left out {counted(len(empty), 'feature')} with no values: {examples(empty)}.")
     if n_missing := preparation_of(model).count_missing(table):
         say(f"Filled {counted(n_missing, 'missing cell')} with the columns' medians.")
+    if hasattr(model, "normalize_"):
+        say(describe_normalization(model.normalize, model.normalize_))
+    if getattr(model, "holds_training_rows_", False):
+        say("The model holds training rows, so share it only as you would share the data.")
     return model
+
+
+def describe_normalization(wanted: str | None, chosen: str | None) -> str:
+    """Say what is done to each row, and why if it was not asked for."""
+    done = {
+        None: "Rows are not normalised",
+        "log_cpm": "Each row becomes log counts per million (log_cpm)",
+        "clr": "Each row becomes centred log-ratios (clr)",
+        "center": "Each row loses its own mean (center)",
+    }[chosen]
+    if wanted != "auto":
+        return f"{done}."
+    return f"{done}, since the values {'look' if chosen else 'do not look'} like raw counts."

@@ -134,6 +134,6 @@ PARTS: dict[str, Part] = {
     "mixture": Part(Mixture, ("weights", "means", "covariances", "chances")),
     "family": Part(Family, ("covariance", "floors", "level_counts")),
     "encoding": Part(Encoding, ("scaling", "floors", "search_floors", "levels")),
-    "preparation": Part(Preparation, ("schema", "medians", "levels")),
+    "preparation": Part(Preparation, ("schema", "medians", "levels", "normalize")),
     "schema": Part(Schema, ("numeric", "text", "ids", "label", "columns", "missing")),
 }

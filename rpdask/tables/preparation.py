@@ -21,6 +21,7 @@ class Preparation:
     schema: Schema
     medians: Floats  # One for each of the schema's numeric features.
     levels: dict[str, list[str]]  # Each text feature becomes one 0/1 column for each level.
+    normalize: str | None = None  # What the model then does to each row.
 
     @classmethod
     def learn(cls, table: Table) -> "Preparation":
@@ -56,7 +57,7 @@ class Preparation:
         """Fill missing cells, and encode text. A level that training lacked is all zeros."""
         columns = list(self.schema.numeric)
         values = table.numbers.reindex(columns=columns).to_numpy(np.float64)
-        parts = [fill(values, self.medians)]
+        parts = [fill(values, self.medians, self.normalize)]
         for name, levels in self.levels.items():
             cells = table.words.get(name, pd.Series(index=table.words.index, dtype=object))
             parts.append(indicators(cells, levels).T)

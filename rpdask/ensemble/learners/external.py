@@ -79,6 +79,9 @@ class External(Learner):
     def allows_rescaling(self) -> bool:
         return False  # A penalty or a radius has a unit.
 
+    def holds_rows(self) -> bool:
+        return True  # It may, as a support vector machine does.
+
     def _seeded(self, key: np.uint64) -> Any:
         """Clone the classifier, and give the block's seed to each part that has none."""
         unseeded = [
