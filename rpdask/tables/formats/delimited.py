@@ -10,6 +10,8 @@ from typing import TextIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from rpdask.messages import OptionError, counted
 from rpdask.tables.cells import MISSING, is_word
@@ -19,8 +21,9 @@ from rpdask.tables.grid import Grid
 from rpdask.tables.table import Format
 
 # The first chunk decides the roles of the columns.
-_FIRST_CHARACTERS = 2**22
+_FIRST_CHARACTERS = 2**21
 _LATER_CHARACTERS = 2**22
+_MAX_COLUMNS_FOR_ARROW = 1000
 _CHARACTERS_PER_COLUMN = 4000  # Fewer would not repay what pandas spends on a column.
 
 
@@ -50,6 +53,7 @@ class Delimited(Grid):
         least = min(_CHARACTERS_PER_COLUMN * len(self.names), 2**28)
         size = _FIRST_CHARACTERS
         self._n_lines = self.n_lines_above
+        self._numeric: set[int] = set()  # The columns that have held only numbers.
         with self._file.open() as file:
             deque(islice(read_lines(file), self._n_lines), maxlen=0)
             while text := check_text(file.read(max(size, least))) + next(read_lines(file), ""):
@@ -58,6 +62,8 @@ class Delimited(Grid):
                     chunk = self._parse("".join(rows.values()).encode(), list(rows), as_written)
                 if chunk is not None:
                     size = _LATER_CHARACTERS
+                    if len(self.names) <= _MAX_COLUMNS_FOR_ARROW:
+                        self._numeric = {j for j, x in enumerate(chunk.dtypes) if x.kind in "iuf"}
                     yield chunk
 
     def _parse_if_plain(self, text: str, as_written: Collection[int]) -> pd.DataFrame | None:
@@ -71,17 +77,46 @@ class Delimited(Grid):
             return None
         if bare is not text and any(map(self._blank.fullmatch, text.splitlines())):
             return None
-        # With the right total, a short row implies a long one, which pandas does refuse.
-        codes = np.frombuffer(data if bare is text else bare.encode(), np.uint8)
-        if np.count_nonzero(codes == ord(self.separator)) != len(lines) * (len(self.names) - 1):
-            return None
-        start = self._n_lines + 1
-        try:
-            chunk = self._parse(data, range(start, start + len(lines)), as_written)
-        except ValueError:
-            return None
+        rows = range(self._n_lines + 1, self._n_lines + 1 + len(lines))
+        chunk = self._parse_with_arrow(data, rows, as_written)
+        if chunk is None:
+            # With the right total, a short row implies a long one, which pandas does refuse.
+            if bare.count(self.separator) != len(lines) * (len(self.names) - 1):
+                return None
+            try:
+                chunk = self._parse(data, rows, as_written)
+            except ValueError:
+                return None
         self._n_lines += len(lines)
         return chunk
+
+    def _parse_with_arrow(
+        self, data: bytes, rows: range, as_written: Collection[int]
+    ) -> pd.DataFrame | None:
+        """Parse a tall file's later chunks twice as fast, if the columns keep their types."""
+        numeric = self._numeric.difference(as_written)
+        starts = (b"\n ", f"{self.separator} ".encode())  # pandas drops a cell's leading spaces.
+        padded = b" " in data and (data.startswith(b" ") or any(x in data for x in starts))
+        if not numeric or padded:
+            return None
+        types = {
+            str(j): pa.float64() if j in numeric else pa.string() for j in range(len(self.names))
+        }
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=self.separator),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types, null_values=MISSING, decimal_point=self.notation.decimal
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != len(rows):
+            return None
+        chunk = table.to_pandas(use_threads=False).rename(columns=int)
+        return chunk.set_axis(pd.Index(rows))
 
     def _rows(self, text: str, file: TextIO) -> Iterator[tuple[int, str]]:
         """Yield each data row's line number and text, with just as many cells as columns."""
