@@ -121,3 +121,10 @@ def test_a_checkpoint_resumes_without_a_seed(run):
     for name in "ab":
         run(f"fit rows.csv --base lda --blocks 10 --checkpoint progress -o {name}.rpd")
     assert run("predict a.rpd rows.csv").stdout == run("predict b.rpd rows.csv").stdout
+
+
+def test_the_automatic_ensemble_notices_another_scale_too():
+    train, new = (read_table(INPUTS / f"scale_shift.{part}.csv") for part in ("train", "new"))
+    model = rpdask.AutoRPEnsembleClassifier(n_blocks=10, random_state=0).fit(train)
+    with pytest.warns(ScaleWarning, match="another scale"):
+        model.predict(new)
