@@ -225,7 +225,7 @@ def test_markup_stays_text_in_the_report(run, folder, n_classes):
         ("fit data.csv --label a --drop label -o m", "60 different values"),
         ("fit data.csv -o nowhere/m", "there is no folder"),
         ("fit data.csv --base qda -o m", "Class 'rare' has 1 row.*--min-class-size"),
-        ("fit data.csv --base lda --components 9 -o m", "--components.* 9"),
+        ("fit data.csv --base lda --components 9 -o m", "--components 9 is more"),
         ("fit data.csv --cost sick=2 -o m", "'sick'"),
         ("fit data.csv --regress -o m", "needs numbers"),
         ("evaluate data.csv", "have 1: 'rare'.*--min-class-size"),
