@@ -1,5 +1,6 @@
 """Bad input gets an error that names the cause, before any task runs."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,3 +104,9 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was():
     with pytest.raises(ValueError, match="one class"):
         clf.fit(X[:, :3], y * 0)
     np.testing.assert_array_equal(clf.predict(X), expected)
+
+
+def test_a_dask_array_that_cannot_be_gathered_is_refused_unread():
+    rows = da.zeros((10**7, 10**6), chunks=(10**6, 10**6)).map_blocks(pytest.fail, meta=X[:0])
+    with pytest.raises(ValueError, match="GB, and"):
+        RPEnsembleClassifier("knn").fit(rows, np.arange(10**7) % 2)

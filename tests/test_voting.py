@@ -103,3 +103,18 @@ def test_forms_of_costs_agree(costs):
     X, y = blobs(200, gap=0.7)
     y = np.array(["a", "b"])[y]
     assert fitted(X, y, costs=costs).alpha_ == fitted(X, y, costs=[1, 5]).alpha_
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.integers(3, 20))
+def test_the_standings_follow_the_leaders_as_offsets_move(seed, n_classes):
+    rng = np.random.default_rng(seed)
+    counts = voting.count_votes(rng.integers(n_classes, size=(6, 40), dtype=np.int16), n_classes)
+    assert (counts.sum(axis=1) == 6).all()
+    fractions = rng.permutation(n_classes) / n_classes
+    standings = voting._Standings(counts, fractions)
+    for moved, asked in rng.integers(n_classes, size=(20, 2)):
+        standings.set_step(moved, rng.integers(-3, 4))
+        scores = counts - fractions - standings.steps
+        scores[:, asked] = -np.inf
+        np.testing.assert_array_equal(standings.leads_of(asked)[1], scores.argmax(axis=1))
