@@ -150,3 +150,37 @@ def test_error_by_blocks_matches_fitting_again():
     assert curve.loc[size, "error"] == pytest.approx(np.mean(errors), abs=0.015)
     assert curve.loc[size, "spread"] == pytest.approx(np.std(errors), rel=0.4)
     assert curve["spread"].iloc[-1] < curve["spread"].iloc[0] / 4
+
+
+def test_pruning_the_ranked_features_changes_no_vote(monkeypatch):
+    (X, y), (X_new, _) = blobs(40, 3000, 3), blobs(200, 3000, 3, seed=1)
+    pruned = auto(bases=["tree", "knn"], scalings=["rank"], n_blocks=30).fit(X, y)
+    monkeypatch.setattr("rpdask.automatic.fit.prune", lambda blend: blend)
+    whole = auto(bases=["tree", "knn"], scalings=["rank"], n_blocks=30).fit(X, y)
+    assert len(pruned.blend_.views[0].knots) < 400
+    np.testing.assert_array_equal(pruned.vote_matrix(X_new), whole.vote_matrix(X_new))
+
+
+def test_a_model_says_whether_it_holds_training_rows():
+    X, y = blobs(40)
+    holds = {x: auto(bases=[x]).fit(X, y).holds_training_rows_ for x in ("ridge", "kernel", "knn")}
+    assert holds == {"ridge": False, "kernel": True, "knn": True}
+
+
+@pytest.mark.parametrize("size", [1e6, 1e40, -1e308])
+@pytest.mark.parametrize("n_features", [8, 400])
+def test_a_far_outlier_disturbs_no_other_row(size, n_features):
+    (X, y), (X_new, _) = blobs(60, n_features), blobs(50, n_features, seed=1)
+    clf = auto().fit(X, y)
+    expected = clf.vote_shares(X_new)
+    X_new[0], X_new[1, 2] = size, size
+    shares = clf.vote_shares(X_new)
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    np.testing.assert_array_equal(shares[2:], expected[2:])
+
+
+def test_every_executor_gives_the_same_votes():
+    (X, y), (X_new, _) = blobs(80, 30, 3), blobs(600, 30, 3, seed=1)
+    expected = auto(n_jobs=1).fit(X, y).vote_matrix(X_new)
+    found = auto(n_jobs=3, blocks_per_task=7).fit(X, y).vote_matrix(X_new)
+    np.testing.assert_array_equal(found, expected)

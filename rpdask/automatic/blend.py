@@ -14,7 +14,7 @@ _SHARPNESS_RIDGE = 0.03
 _INTERCEPT_RIDGE = 4.0
 _MIN_WEIGHT = 0.01
 _MIN_SHARPNESS = 0.5
-_LUCKY_GAIN = 4.0  # What the best of the members often gains on pure noise.
+_LUCKY_GAIN = 5.0  # What the best of the members now and then gains on pure noise.
 
 
 def design_effect(residuals: Floats, groups: Integers | None) -> float:
@@ -79,13 +79,12 @@ def calibrate_blend(
 ) -> tuple[float, Floats]:
     """Calibrate a blend whose weights were chosen on the same rows, and so flatter it.
 
-    The sharpness is shrunk by the share of the gain in log-likelihood that luck could explain,
-    as in van Houwelingen and le Cessie's heuristic (1990).
+    The sharpness is shrunk where its gain in log-likelihood is not far above what luck can give.
     """
     sharpness, offsets = calibrate(shares, truth, emphasis, priors)
     log_ratios = special.log_softmax(sharpness * (shares - offsets), axis=1) - _logs(priors)
     gain = max(emphasis @ (log_ratios * truth).sum(axis=1), _LUCKY_GAIN)
-    shrunk = max(sharpness * (1 - _LUCKY_GAIN / gain), _MIN_SHARPNESS)
+    shrunk = max(sharpness * (1 - (_LUCKY_GAIN / gain) ** 2), _MIN_SHARPNESS)
     return calibrate(shares, truth, emphasis, priors, max_sharpness=shrunk)
 
 

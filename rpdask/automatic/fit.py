@@ -17,6 +17,7 @@ from rpdask._typing import Floats, Integers
 from rpdask.automatic.blend import allot
 from rpdask.automatic.members import BlockMember, Member, Shape
 from rpdask.automatic.model import Blend
+from rpdask.automatic.pruning import prune
 from rpdask.automatic.refitting import Allotment, refit
 from rpdask.automatic.samples import Sample
 from rpdask.automatic.targets import HeldOut, Target
@@ -100,7 +101,7 @@ def fit_automatic(
     table["weight"] = all_counts / n_blocks
     table["n_blocks"] = all_counts
     importances = as_shares(np.sum([part.importances for part in parts], axis=0))
-    return AutomaticFit(blend, importances, held_out, counts / n_blocks, table)
+    return AutomaticFit(prune(blend), importances, held_out, counts / n_blocks, table)
 
 
 def _feasible(

@@ -116,12 +116,10 @@ class Blend:
 
     def fits(self, n_features: int) -> bool:
         """Tell whether a blend from a file is whole, and suits rows of this width."""
-        return (
-            len(self.parts) == len(self.view_names) > 0
-            and set(self.view_names) == {view.name for view in self.views}
-            and all(view.fits(n_features) for view in self.views)
-            and all(len(part.scaling.center) == n_features for part in self.parts)
-        )
+        widths = {view.name: view.n_outputs(n_features) for view in self.views}
+        expected = [widths.get(name) for name in self.view_names]
+        found = [len(part.scaling.center) for part in self.parts]
+        return bool(found) and found == expected and all(x.fits(n_features) for x in self.views)
 
 
 def _counts_of_ridges(part: RidgeBlocks, rows: Rows) -> Iterator[Integers]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rpdask._typing import Floats
+from rpdask._typing import Floats, Integers
 from rpdask.automatic.members import BlockMember, Member, RidgeMember, Shape
 from rpdask.automatic.model import RidgeBlocks
 from rpdask.automatic.ridge import Ridge
@@ -16,6 +16,7 @@ from rpdask.automatic.ridge_tasks import run_ridges
 from rpdask.automatic.samples import Sample
 from rpdask.automatic.trials import Trial
 from rpdask.automatic.views import ViewedRows
+from rpdask.data.rows import Rows
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.importance import as_shares, importances
 from rpdask.execution.batches import split
@@ -25,6 +26,7 @@ from rpdask.messages import Message
 
 _MAX_SAMPLES = 10
 _MAX_KERNEL_SAMPLES = 4  # Each sample's rows stay in the model, and slow its predictions.
+_MIN_FEATURES_FOR_FLOAT16 = 5000  # Over this many, its rounding averages out of a distance.
 
 
 class Allotment(NamedTuple):
@@ -118,10 +120,20 @@ def _fit_ridges(
             ridges=ridges,
             n_blocks=np.array([n_blocks for _, n_blocks in fitted]),
             features=features,
-            support=viewed.rows.gather(features, np.float32),
+            support=_support(viewed.rows, features),
         )
         shares = [n_blocks * _ridge_importances(ridge, viewed) for ridge, n_blocks in fitted]
         yield FittedPart(view, blocks, np.sum(shares, axis=0))
+
+
+def _support(rows: Rows, features: Integers) -> Floats:
+    """Copy some features of the training rows, to be kept in the model."""
+    dtype = np.float16 if len(features) >= _MIN_FEATURES_FOR_FLOAT16 else np.float32
+    support = np.empty((len(features), rows.n_rows), dtype)
+    for part in split(len(features), 1000):
+        some = slice(part.start, part.stop)
+        support[some] = rows.gather(features[some], np.float32)
+    return support
 
 
 def _ridge_importances(ridge: Ridge, viewed: ViewedRows) -> Floats:

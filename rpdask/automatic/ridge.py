@@ -21,7 +21,8 @@ from rpdask.execution.cancellation import stop_if_cancelled
 
 _TINY = 1e-30
 _FARTHEST = 1e6  # A scaled value is pulled in to here, where float32 can still square it.
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 2**19
+_CELLS_IN_CACHE = 2**16
 
 
 class Setting(NamedTuple):
@@ -90,7 +91,7 @@ class Ridge:
             places = used[part.start : part.stop]
             precisions = self.precisions[features[places]]
             new = np.clip(rows.gather(features[places], np.float32), -_FARTHEST, _FARTHEST)
-            old = support[places]
+            old = support[places].astype(np.float32, copy=False)
             exponents += (2 * precisions[:, None] * new).T @ old
             exponents -= (precisions @ (new * new))[:, None]
             exponents -= precisions @ (old * old)
@@ -104,8 +105,10 @@ def fit_linear(data: TrainingSet, weights: Floats, penalties: Sequence[float]) -
     if np.count_nonzero(weights) < len(data.train):
         coefficients = _solve_among_features(data, weights, centered, penalties)
     else:
-        gram = data.gram(weights)[np.ix_(data.train, data.train)]
-        duals = np.hstack([_solve_among_rows(gram, centered, penalty) for penalty in penalties])
+        gram = _submatrix(data.gram(weights), data.train, data.train)
+        duals = np.hstack(
+            [_solve_among_rows(gram.astype(np.float64), centered, penalty) for penalty in penalties]
+        )
         coefficients = data.combine_rows(duals) * np.square(weights, dtype=np.float32)
     return [
         Ridge(part, means - part @ data.means) for part in np.split(coefficients, len(penalties))
@@ -119,15 +122,20 @@ def fit_kernel(
     gram = data.gram(weights)
     within = squared_distances(gram, data.train, data.train)
     across = squared_distances(gram, held_out, data.train)
+    del gram  # Matrices of all pairs of rows are the bulk of a fit's memory.
     unit = max(float(within.mean()), 1e-12)
     means = data.targets.mean(axis=0)
     fitted = []
     for penalty, gamma in settings:
         assert gamma is not None
         rate = gamma / unit
-        kernel = np.exp(-rate * within)
+        kernel = np.empty(within.shape)
+        for rows in split(len(within), _CELLS_IN_CACHE // len(within)):
+            kernel[rows.start : rows.stop] = np.exp(-rate * within[rows.start : rows.stop])
+        kernel_means = kernel.mean(axis=0)
         duals = _solve_among_rows(kernel, data.targets - means, penalty)
-        intercepts = means - kernel.mean(axis=0, dtype=np.float64) @ duals
+        del kernel
+        intercepts = means - kernel_means @ duals
         precisions = (rate * np.square(weights)).astype(np.float32)
         ridge = Ridge(np.ascontiguousarray(duals.T), intercepts, precisions)
         fitted.append((ridge, np.exp(-rate * across) @ duals + intercepts))
@@ -137,17 +145,28 @@ def fit_kernel(
 def squared_distances(gram: Floats, first: Integers, second: Integers) -> Floats:
     """Compute the squared distances between two sets of rows, from all their inner products."""
     lengths = gram.diagonal()
-    distances = gram[np.ix_(first, second)]
+    distances = _submatrix(gram, first, second)
     distances *= -2
     distances += lengths[first, None]
     distances += lengths[second]
     return np.maximum(distances, 0, out=distances)
 
 
-def _solve_among_rows(kernel: Floats, centered_targets: Floats, penalty: float) -> Floats:
-    """Find each training row's coefficients. They add up to zero, which frees the intercept."""
+def _submatrix(matrix: Floats, rows: Integers, columns: Integers) -> Floats:
+    """Copy matrix[rows][:, columns]. In pieces, this is several times as fast as `np.ix_`."""
+    result = np.empty((len(rows), len(columns)), matrix.dtype)
+    for part in split(len(rows), _CELLS_IN_CACHE // len(matrix)):
+        some = slice(part.start, part.stop)
+        result[some] = matrix[rows[some]].take(columns, axis=1)
+    return result
+
+
+def _solve_among_rows(system: Floats, centered_targets: Floats, penalty: float) -> Floats:
+    """Find each training row's coefficients, from their kernel matrix, which is overwritten.
+
+    The coefficients add up to zero, which leaves the intercept free.
+    """
     stop_if_cancelled()
-    system = kernel.astype(np.float64)
     size = system.trace() / len(system)
     means = system.mean(axis=0)
     system -= means

@@ -20,8 +20,8 @@ from rpdask.ensemble.space import Space
 from rpdask.kernels.scoring import ClassBounds
 
 NO_ROWS = np.empty(0, np.int64)
-# Up to here, a sample keeps all its views in float64. A larger one holds one at a time, in float32.
-MAX_SMALL_CELLS = 2**22
+MAX_FLOAT64_CELLS = 2**19  # A larger sample holds its views in float32.
+MAX_SMALL_CELLS = 2**22  # A larger sample holds one view at a time.
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Sample:
         if name not in self.views:
             self.views[name] = View.learn(name, self.X)
         if name not in self._viewed:
-            dtype = np.float64 if self.X.size <= MAX_SMALL_CELLS else np.float32
+            dtype = np.float64 if self.X.size <= MAX_FLOAT64_CELLS else np.float32
             self._viewed[name] = ViewedRows.of(self.X, self.views[name], dtype)
         return self._viewed[name]
 

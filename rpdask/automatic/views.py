@@ -8,12 +8,12 @@ A view is an optional transform, followed by a linear scaling of each feature:
 - "row" puts each row on a scale of its own, so that its level and its depth do not matter.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rpdask._typing import Floats, Matrix
+from rpdask._typing import Floats, Integers, Matrix
 from rpdask.data.normalizing import count_nonzero, largest_magnitudes, reciprocals, scale_each_row
 from rpdask.data.ranking import learn_knots, to_ranks
 from rpdask.data.rows import Rows, scale_rows
@@ -35,6 +35,7 @@ class View:
     knots: Floats | None = None  # For "rank": order statistics, (n_features, n_knots).
     compresses: bool = False  # For "row": whether arcsinh compresses the large values.
     centers: bool = False  # For "row": whether each row loses its mean. If not, zeros stay zeros.
+    features: Integers | None = None  # Those that it keeps, if not all.
 
     @classmethod
     def learn(cls, name: str, X: Matrix) -> "View":
@@ -47,10 +48,21 @@ class View:
             return cls(name, compresses=_is_skewed(some, is_full), centers=is_full)
         return cls(name)
 
+    def of_features(self, features: Integers) -> "View":
+        """Restrict the view "rank" to some of the features."""
+        assert self.knots is not None
+        return replace(self, knots=self.knots[features], features=features)
+
+    def n_outputs(self, n_features: int) -> int:
+        """Count the columns that `transform` makes of this many."""
+        return n_features if self.features is None else len(self.features)
+
     def transform(self, X: Matrix, dtype: Any = np.float64) -> Matrix:
         """Apply the part of the view that is not linear."""
         if self.name not in ("rank", "row"):
             return X
+        if self.features is not None:
+            X = X[:, self.features]
         if not isinstance(X, np.ndarray):
             return self._transform(X.toarray() if self.centers else X)
         transformed = np.empty(X.shape, dtype)
@@ -71,7 +83,7 @@ class View:
         """Tell whether a view from a file suits rows of this width."""
         if self.knots is None:
             return self.name in ("raw", "standard", "row")
-        return self.knots.shape[:-1] == (n_features,) and self.knots.shape[-1] > 1
+        return self.knots.shape[:-1] == (self.n_outputs(n_features),) and self.knots.shape[-1] > 1
 
     def _transform(self, X: Matrix) -> Matrix:
         if self.knots is not None:

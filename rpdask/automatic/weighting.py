@@ -82,30 +82,42 @@ WEIGHTINGS: dict[str, Callable[[TrainingSet], Floats]] = {
 
 def _relief_merits(data: TrainingSet, features: Integers) -> Floats:
     """Add up each feature's differences to near rows of other classes, less those of the same."""
-    labels = data.targets.argmax(axis=1)
-    gram = data.gram(_indicator(features, data.rows.n_features))
-    distances = squared_distances(gram, data.train, data.train)
-    subjects = np.arange(len(labels)) if data.groups is None else data.groups
-    distances[subjects[:, None] == subjects] = np.inf  # A replicate is no evidence.
-    same_class = labels[:, None] == labels
-    k = int(np.clip(len(labels) // (3 * data.targets.shape[1]), 1, _MAX_NEIGHBORS))
-    pairs = []
-    for sign, allowed in (-1, same_class), (1, ~same_class):
-        candidates = np.where(allowed, distances, np.inf)
-        for neighbors in np.argpartition(candidates, k - 1, axis=1)[:, :k].T:
-            exists = np.isfinite(candidates[np.arange(len(labels)), neighbors])
-            pairs.append((data.train[neighbors], (sign * exists).astype(np.float32)))
-
+    pairs = _near_pairs(data, features)
     merits = np.zeros(len(features))
-    for part in split(len(features), _CELLS_AT_ONCE // len(labels)):
+    for part in split(len(features), _CELLS_AT_ONCE // len(data.train)):
         stop_if_cancelled()
         values = data.rows.gather(features[part.start : part.stop], np.float32).T.copy()
         own = values[data.train]
-        for neighbors, signs in pairs:
+        for neighbors, signs in zip(*pairs, strict=True):
             differences = values[neighbors]
             differences -= own
             merits[part.start : part.stop] += signs @ np.abs(differences, out=differences)
     return merits
+
+
+def _near_pairs(data: TrainingSet, features: Integers) -> tuple[Integers, Floats]:
+    """Find each training row's k nearest rows of its own class, and k of other classes.
+
+    Returns the neighbours, of shape (2 * k, n_train), and their signs: -1 for the same class,
+    1 for another, and 0 where there are too few.
+    """
+    labels = data.targets.argmax(axis=1)
+    subjects = np.arange(len(labels)) if data.groups is None else data.groups
+    k = int(np.clip(len(labels) // (3 * data.targets.shape[1]), 1, _MAX_NEIGHBORS))
+    gram = data.gram(_indicator(features, data.rows.n_features))
+    neighbors = np.empty((2, k, len(labels)), np.int64)
+    signs = np.empty(neighbors.shape, np.float32)
+    for part in split(len(labels), _CELLS_AT_ONCE // len(labels)):
+        some = slice(part.start, part.stop)
+        distances = squared_distances(gram, data.train[some], data.train)
+        distances[subjects[some, None] == subjects] = np.inf  # A replicate is no evidence.
+        same_class = labels[some, None] == labels
+        for side, (sign, allowed) in enumerate([(-1, same_class), (1, ~same_class)]):
+            candidates = np.where(allowed, distances, np.inf)
+            nearest = np.argpartition(candidates, k - 1, axis=1)[:, :k]
+            neighbors[side, :, some] = data.train[nearest].T
+            signs[side, :, some] = sign * np.isfinite(np.take_along_axis(candidates, nearest, 1)).T
+    return neighbors.reshape(2 * k, -1), signs.reshape(2 * k, -1)
 
 
 def _indicator(features: Integers, n_features: int) -> Floats:

@@ -9,6 +9,7 @@ from rpdask.automatic.members import MAX_ROWS
 from rpdask.automatic.samples import MAX_SMALL_CELLS
 from rpdask.data.normalizing import Normalization
 from rpdask.data.sources import MemorySource, RowSource
+from rpdask.estimators.settings import DEFAULT_COMPONENTS
 from rpdask.execution.memory import check_memory
 from rpdask.fitting.planning import bytes_of_scaled_rows
 
@@ -19,7 +20,17 @@ def fit_bytes(estimator: BaseEstimator, X: Matrix) -> float:
     """Estimate what fitting any estimator to these rows adds to them."""
     if hasattr(estimator, "normalize") and hasattr(estimator, "scalings"):
         return automatic_bytes(MemorySource(X), copies_rows=estimator.normalize is not None)
-    return _WORKSPACE + bytes_of_scaled_rows(X)
+    return _WORKSPACE + bytes_of_scaled_rows(X) + _bytes_of_projections(estimator, X.shape[1])
+
+
+def _bytes_of_projections(estimator: BaseEstimator, n_features: int) -> float:
+    """Count the dense projections that a plain ensemble keeps. A linear block needs about one."""
+    arguments = estimator.get_params(deep=False)
+    if arguments.get("projection", "axis") in ("axis", "sparse"):
+        return 0
+    is_linear = arguments.get("base", "lda") in ("lda", "logistic")
+    n_directions = 1 if is_linear else arguments["n_components"] or DEFAULT_COMPONENTS
+    return 4 * arguments["n_blocks"] * n_directions * n_features
 
 
 def automatic_bytes(source: RowSource, copies_rows: bool) -> float:
@@ -30,11 +41,11 @@ def automatic_bytes(source: RowSource, copies_rows: bool) -> float:
         some = source.take(np.arange(min(n_rows, 100)))
         cells_per_row = 3 * some.size / some.shape[0]  # A stored cell is float64, with its index.
     n_cells = min(n_rows, MAX_ROWS) * cells_per_row
-    bytes_per_cell = 60 if n_cells <= MAX_SMALL_CELLS else 8
+    bytes_per_cell = 25 if n_cells <= MAX_SMALL_CELLS else 7
     if copies_rows or n_rows > MAX_ROWS:
         bytes_per_cell += 4
     pairs_of_rows = min(n_rows, MAX_TRIAL_ROWS) ** 2
-    return _WORKSPACE + bytes_per_cell * n_cells + 20 * pairs_of_rows + 400 * n_features
+    return _WORKSPACE + bytes_per_cell * n_cells + 15 * pairs_of_rows + 400 * n_features
 
 
 def check_automatic_memory(source: RowSource, normalization: Normalization) -> None:

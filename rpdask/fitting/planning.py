@@ -92,6 +92,7 @@ def plan_search(
     )
     model_bytes = settings.n_blocks * search.bytes_per_block
     check_memory(model_bytes, "The model", Message("Lower {n_blocks} or {n_components}."))
+    check_memory(n_bytes + model_bytes, "The fit", Message("Lower {n_blocks}."))
     return Plan(search, statistics)
 
 

@@ -127,7 +127,7 @@ PARTS: dict[str, Part] = {
     "learner": Part(Learner, ("name", "settings")),
     "normalization": Part(Normalization, ("kind", "total")),
     "blend": Part(Blend, ("views", "parts", "view_names", "level_range")),
-    "view": Part(View, ("name", "knots", "compresses", "centers")),
+    "view": Part(View, ("name", "knots", "compresses", "centers", "features")),
     "level range": Part(LevelRange, ("typical", "lowest", "highest")),
     "ridge blocks": Part(RidgeBlocks, ("scaling", "ridges", "n_blocks", "features", "support")),
     "ridge": Part(Ridge, ("coefficients", "intercepts", "precisions")),

@@ -98,6 +98,13 @@ class Learner(ABC):
         """
         return None, rules
 
+    def drop_idle_components(self, rules: Rules) -> tuple[Integers | None, Rules]:
+        """Make the model smaller, if the rules never read some of the components.
+
+        Returns those that each block keeps, or None for all, and the rules in terms of them.
+        """
+        return None, rules
+
     def slopes(self, rules: Rules) -> Floats | None:
         """Return the slopes of linear rules, of shape (n_blocks, n_classes, n_components)."""
         return None

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rpdask._typing import Floats, Keys, Votes
+from rpdask._typing import Floats, Integers, Keys, Votes
 from rpdask.ensemble.learners.base import Learner, Rules, TrainingShape, has_shapes
 from rpdask.kernels import trees
 from rpdask.kernels.scoring import ClassBounds, labels_of
@@ -29,6 +29,20 @@ class Tree(Learner):
         grown = trees.grow(projected, labels_of(layout.train), self.n_tries, keys)
         votes = trees.vote(projected, grown)
         return votes[:, layout.scored[0] : layout.scored[-1]], grown._asdict()
+
+    def drop_idle_components(self, rules: Rules) -> tuple[Integers, Rules]:
+        tested = rules["components"]
+        is_split = tested >= 0
+        blocks = np.arange(len(tested))[:, None]
+        is_used = np.zeros(rules["gains"].shape, bool)
+        is_used[np.nonzero(is_split)[0], tested[is_split]] = True
+        n_used = np.maximum(is_used.sum(axis=1, keepdims=True), 1)
+        kept = np.argsort(~is_used, axis=1, kind="stable")[:, : n_used.max()]
+        # A tree that uses fewer than the others repeats its first.
+        kept = np.where(np.arange(kept.shape[1]) < n_used, kept, kept[:, :1])
+        new_places = is_used.cumsum(axis=1) - 1
+        components = np.where(is_split, new_places[blocks, tested], -1).astype(np.int32)
+        return kept, rules | {"components": components, "gains": rules["gains"][blocks, kept]}
 
     def gains(self, rules: Rules) -> Floats:
         return rules["gains"]
