@@ -40,12 +40,17 @@ _STEPS_WITH_MISSING = 2**20
 class Sample(NamedTuple):
     """Rows and their labels, as R's `RPModel` returns them.
 
-    Attributes
+    Parameters
     ----------
     x : ndarray of shape (n, p)
         The rows.
     y : ndarray of shape (n,)
         Their labels, 1 or 2.
+
+    Examples
+    --------
+    >>> from rpdask import rpensemble as rp
+    >>> x, y = rp.rp_model(1, 50, 100, seed=1)
     """
 
     x: NDArray[np.float64]

@@ -263,7 +263,7 @@ def png_of(samples):
         return struct.pack(">I", len(body)) + kind + body + zlib.crc32(kind + body).to_bytes(4)
 
     height, width, n_channels = samples.shape
-    header = struct.pack(">IIBBBBB", width, height, 16, {3: 2, 4: 6}[n_channels], 0, 0, 0)
+    header = struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[n_channels], 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples))
     return (
         b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
@@ -292,3 +292,10 @@ def test_16_bit_colour_is_read_at_full_depth(run, folder, form, step):
     np.testing.assert_array_equal(read_pixels("in").values, samples[..., :3])
     run("segment in -k 3 -o out.png --seed 0")
     assert adjusted_rand_score(truth.ravel(), np.ravel(Image.open("out.png"))) == 1
+
+
+def test_16_bit_grey_with_opacity_is_read_at_full_depth(folder):
+    (folder / "in.png").write_bytes(png_of(np.array([[[7, 1], [300, 65535], [9, 0]]])))
+    pixels = read_pixels("in.png")
+    assert pixels.values[0, :, 0].tolist() == [7, 300, 9]
+    assert pixels.visible.tolist() == [[True, True, False]]

@@ -455,12 +455,28 @@ class MixtureModel(DensityMixin, Estimator):
 
     @property
     def weights_(self) -> Floats:
-        """The clusters' shares of the rows, as an array of shape (k,) that sums to 1."""
+        """The clusters' shares of the rows, as an array of shape (k,) that sums to 1.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit([[0], [1], [8], [9]])
+        >>> model.weights_.round(2)
+        array([0.5, 0.5])
+        """
         return self.mixture_.weights
 
     @property
     def means_(self) -> Floats:
-        """The clusters' means of the numeric columns, as an array of shape (k, p)."""
+        """The clusters' means of the numeric columns, as an array of shape (k, p).
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit([[0], [1], [8], [9]])
+        >>> model.means_.round(2).tolist()
+        [[0.5], [8.5]]
+        """
         return units.means(self.mixture_, self.encoding_)
 
     @property
@@ -468,17 +484,40 @@ class MixtureModel(DensityMixin, Estimator):
         """The covariances of the numeric columns. A constant column has the variance 0.
 
         The shape is (k, p) for "diag", (p, p) for "tied", and (k, p, p) for "full".
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit([[0], [1], [8], [9]])
+        >>> model.covariances_.round(2).tolist()
+        [[0.25], [0.25]]
         """
         return units.covariances(self.mixture_, self.encoding_, self.family_.covariance)
 
     @property
     def precisions_(self) -> Floats:
-        """The inverses of the covariances, in the same shape. A constant column has zeros."""
+        """The inverses of the covariances, in the same shape. A constant column has zeros.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> model = MixtureModel(2, means_init=[[0], [9]]).fit([[0], [1], [8], [9]])
+        >>> model.precisions_.round(2).tolist()
+        [[4.0], [4.0]]
+        """
         return units.precisions(self.mixture_, self.encoding_, self.family_.covariance)
 
     @property
     def levels_(self) -> dict[int, list[Any]]:
-        """A dictionary from the position of each nominal column to the list of its levels."""
+        """A dictionary from the position of each nominal column to the list of its levels.
+
+        Examples
+        --------
+        >>> from rpdask import MixtureModel
+        >>> model = MixtureModel(1, nominal=[1]).fit([[0, "red"], [1, "blue"]])
+        >>> model.levels_
+        {1: ['blue', 'red']}
+        """
         return self.encoding_.levels
 
     def _names(self) -> list[Any]:

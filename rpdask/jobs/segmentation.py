@@ -69,6 +69,10 @@ def _read_low_bytes(path: PathLike) -> NDArray[np.uint8] | None:
     order, it keeps the other.
     """
     with Image.open(path) as stored:
+        if [tile.args for tile in stored.tile] == ["LA;16B"]:
+            # Grey with opacity has no opposite order, but its four bytes read as RGBA.
+            stored.tile = [stored.tile[0]._replace(args="RGBA")]
+            return np.asarray(ImageOps.exif_transpose(stored))[..., [1, 1, 1, 3]]
         tiles = []
         for tile in stored.tile:
             layout, *rest = tile.args if isinstance(tile.args, tuple) and tile.args else [tile.args]
