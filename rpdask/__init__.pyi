@@ -12,6 +12,8 @@ from .estimators.convergence import error_by_blocks as error_by_blocks
 from .estimators.discriminant import DiscriminantAnalysis as DiscriminantAnalysis
 from .estimators.mixture import MixtureModel as MixtureModel
 from .estimators.regressor import RPEnsembleRegressor as RPEnsembleRegressor
+from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.panels import fit_panel as fit_panel
 from .persistence.archive import load as load
 from .persistence.archive import save as save
 from .persistence.pickles import load_pickle as load_pickle

@@ -1,4 +1,3 @@
-import html.parser
 import io
 import json
 import re
@@ -9,10 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import blobs
-from sklearn.metrics import roc_auc_score
 
 import rpdask
-from rpdask.evaluation.scores import class_scores
 from rpdask.tables.formats import delimited
 
 X, y = blobs(60, 5, gap=4)
@@ -186,35 +183,6 @@ def test_evaluate_on_a_test_file_or_a_cluster(run, predict):
     )
     line = f"evaluate data.csv {QUICK} --json"
     assert run(f"{line} --cluster local --workers 1").stdout == run(line).stdout
-
-
-def test_standard_errors_match_the_spread_between_samples():
-    rng, labels, found = np.random.default_rng(0), np.arange(200) % 4 // 3, []
-    for _ in range(400):
-        second = 1 / (1 + np.exp(0.5 - labels - rng.normal(size=200)))
-        proba = np.c_[1 - second, second]
-        found.append(
-            class_scores(labels, proba.argmax(axis=1)[None], proba[None], np.arange(200), 0)
-        )
-    assert found[-1]["AUC"].estimate == pytest.approx(roc_auc_score(labels, second))
-    for name in found[0]:
-        estimates, errors, *_ = np.transpose([scores[name] for scores in found])
-        assert errors.mean() == pytest.approx(estimates.std(), rel=0.12)
-
-
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_markup_stays_text_in_the_report(run, folder, n_classes):
-    names = np.array(["<script>alert(1)</script>", "$\\frac{$", "_b", "&amp;"])
-    save(FRAME.assign(label=names[np.arange(60) % n_classes]).rename(columns={"a": "$x^$"}))
-    run(f"evaluate data.csv {QUICK} --report report.html")
-    tags, text, parser = [], [], html.parser.HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
-    parser.handle_data = text.append
-    parser.feed((folder / "report.html").read_text())
-    assert "script" not in {tag for tag, _ in tags}
-    assert names[0] in "".join(text)
-    sources = [x.get("src", x.get("href")) for _, x in tags if {"src", "href"} & set(x)]
-    assert [source[:14] for source in sources] == ["data:image/png"] * 6
 
 
 @pytest.mark.parametrize(

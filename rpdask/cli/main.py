@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 import rpdask
-from rpdask.cli import checks, studies, supervised, unsupervised
+from rpdask.cli import checks, evaluate, studies, supervised, unsupervised
 from rpdask.cli.spelling import explain
 
 
@@ -54,7 +54,7 @@ def main() -> None:
     """
 
 
-for module in supervised, unsupervised, studies, checks:
+for module in supervised, evaluate, unsupervised, studies, checks:
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

@@ -70,8 +70,13 @@ def seed_or_draw(given: int | None) -> int:
     """Give the seed, or draw one and say which."""
     if given is None:
         given = secrets.randbelow(10**6)
-        click.echo(f"Seed: {given}. Give --seed {given} to repeat this run.", err=True)
+        announce_seed(given)
     return given
+
+
+def announce_seed(drawn: int) -> None:
+    """Say which seed was drawn."""
+    click.echo(f"Seed: {drawn}. Give --seed {drawn} to repeat this run.", err=True)
 
 
 def none_as_false(_: click.Context, __: click.Parameter, given: str | None) -> str | bool | None:

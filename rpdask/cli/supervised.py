@@ -1,9 +1,8 @@
-"""The commands for data with labels: fit, predict and evaluate."""
+"""The commands for data with labels: fit and predict, and what evaluate shares with fit."""
 
-import json
 import time
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +10,11 @@ import rpdask
 from rpdask._files import check_output
 from rpdask.cli import options
 from rpdask.cli.options import COUNT, FILE, Options, option, say, together
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from rpdask.tables.table import Table
 
 
 def _base(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
@@ -24,13 +28,13 @@ def _base(_: click.Context, __: click.Parameter, given: str | None) -> str | Non
     return given.lower()
 
 
-_FILL_ABSENT = option(
+FILL_ABSENT = option(
     "--fill-absent", is_flag=True, default=None, help="Treat absent features as missing."
 )
-_ANY_SCALE = option(
+ANY_SCALE = option(
     "--any-scale", is_flag=True, default=None, help="Accept values far from those of training."
 )
-_roles = together(
+ROLES = together(
     "roles",
     option("--label", metavar="COLUMN", help="The classes: a name, a number from 1, or 'last'."),
     *options.LABELS_FILE,
@@ -41,13 +45,15 @@ _roles = together(
         callback=options.none_as_false,
         help="Rows that share its value stay in one fold, and it is no feature; or 'none'.",
     ),
+    option("--batch", metavar="COLUMN", help="The batch, site or study of each row: no feature."),
+    option("--classes", multiple=True, metavar="A,B", help="Use only the rows of these classes."),
     options.DROP,
     options.COLUMNS,
     options.ENCODE,
     options.KEEP,
     option("--min-class-size", type=COUNT, metavar="N", help="Leave out smaller classes."),
 )
-_model = together(
+MODEL = together(
     "model",
     option(
         "--base",
@@ -77,8 +83,12 @@ _model = together(
 @click.command()
 @click.argument("data", type=options.TABLE)
 @click.option("-o", "--output", type=FILE, required=True, help="The model file to write.")
-@_roles
-@_model
+@ROLES
+@MODEL
+@click.option(
+    "--panel", "panels", type=COUNT, metavar="N", help="Save a model that needs only N features."
+)
+@click.option("--features", type=FILE, help="Also write the table of features: a .csv or .tsv.")
 @options.seed
 @click.option("--checkpoint", type=FILE, help="Record progress here, and resume from it.")
 @options.file_format
@@ -89,6 +99,8 @@ def fit(
     output: str,
     roles: Options,
     model: Options,
+    panels: int | None,
+    features: str | None,
     seed: int | None,
     checkpoint: str | None,
     form: Options,
@@ -104,23 +116,61 @@ def fit(
       rpdask fit genes.tsv --genes-in-rows --labels classes.csv -o model.rpd
       rpdask fit big.parquet --base knn --cluster slurm --jobs 8 -o model.rpd
     """
-    check_output(output, [data, roles.get("labels_file"), checkpoint, cluster.get("kind")])
+    inputs = [data, roles.get("labels_file"), checkpoint, cluster.get("kind")]
+    check_output(output, inputs)
+    if features:
+        check_output(features, [*inputs, output])
     from rpdask.jobs.fitting import fit_table
 
-    table, _ = _read(data, roles, form, model, say)
+    table, _ = read_labelled(data, roles, form, model, say)
     if checkpoint is None:  # A checkpoint keeps the seed that it drew, so that a rerun resumes.
         seed = options.seed_or_draw(seed)
-    estimator = _estimator(model, table, seed, cluster).set_params(checkpoint=checkpoint)
+    estimator = build_estimator(model, table, seed, cluster).set_params(checkpoint=checkpoint)
     with options.opened(cluster):
         start = time.perf_counter()
-        fitted = fit_table(estimator, table, say)
+        if panels is None:
+            fitted = fit_table(estimator, table, say)
+        else:
+            fitted = _fit_panel(estimator, table, panels)
         seconds = time.perf_counter() - start
         rpdask.save(fitted.set_params(n_jobs=None, progress=None, checkpoint=None), output)
+        if features:
+            _write_features(estimator, table, panels, features)
     if hasattr(fitted, "members_"):
         chosen = fitted.members_.query("n_blocks > 0").drop(columns="held_out_error")
         say("The members that the automatic ensemble chose, and their shares of the votes:")
         say(chosen.to_string(index=False, float_format="{:.2f}".format))
     say(f"Fitted in {seconds:.1f} s, and wrote {output}. For its error, run rpdask evaluate.")
+
+
+def _fit_panel(estimator: "BaseEstimator", table: "Table", size: int) -> "BaseEstimator":
+    from rpdask.jobs.fitting import describe_model
+    from rpdask.messages import counted, examples
+
+    panel = rpdask.fit_panel(estimator, table, n_features=size)
+    say(f"The model needs only {counted(size, 'feature')}: {examples(panel.features, 50)}.")
+    describe_model(panel.model, say)
+    if panel.references:
+        say(
+            "That is done over the panel alone, so new rows need only its raw values. Its steady "
+            f"references are {examples(panel.references, 50)}."
+        )
+    return panel.model
+
+
+def _write_features(
+    estimator: "BaseEstimator", table: "Table", panel_size: int | None, path: str
+) -> None:
+    """One fit cannot tell how stable a ranking is, so this takes one repeat of folds."""
+    from rpdask.tables.writer import write_table
+
+    result = rpdask.evaluate(
+        estimator, replace(table, batches=None), n_repeats=1, panels=panel_size or ()
+    )
+    write_table([result.features], path)
+    say(f"Wrote {path}, from {result.findings.splits.describe()}.")
+    if not result.beats_chance:
+        say("The model does not beat chance, so that ranking is meaningless.")
 
 
 @click.command()
@@ -132,8 +182,8 @@ def fit(
     options.ID,
     options.DROP,
     options.COLUMNS,
-    _FILL_ABSENT,
-    _ANY_SCALE,
+    FILL_ABSENT,
+    ANY_SCALE,
 )
 @options.file_format
 @click.option("--threads", type=COUNT, metavar="N")
@@ -162,118 +212,15 @@ def predict(
     say(f"Predicted {counted(n_rows, 'row')}{f', and wrote {output}' if output else ''}.")
 
 
-@click.command()
-@click.argument("data", type=options.TABLE)
-@_roles
-@click.option(
-    "--folds",
-    type=click.IntRange(2, 10_000),
-    metavar="N",
-    help="The default is 5, or one for each group if they are fewer.",
-)
-@click.option("--repeats", type=click.IntRange(1, 1000), default=3, show_default=True, metavar="N")
-@click.option("--test", type=options.TABLE, help="Score on this table, not by cross-validation.")
-@together(
-    "of_test",
-    option("--test-labels", type=FILE, help="The sample sheet of --test, if it has its own."),
-    _FILL_ABSENT,
-    _ANY_SCALE,
-)
-@click.option("--report", type=FILE, help="Write an HTML page with plots.")
-@click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
-@_model
-@options.seed
-@options.file_format
-@options.cluster
-@options.quiet
-def evaluate(
-    data: str,
-    roles: Options,
-    folds: int | None,
-    repeats: int,
-    test: str | None,
-    of_test: Options,
-    report: str | None,
-    as_json: bool,
-    model: Options,
-    seed: int | None,
-    form: Options,
-    cluster: Options,
-) -> None:
-    """Estimate the error on new rows, by cross-validation or on a test file.
-
-    \b
-    Examples:
-      rpdask evaluate samples.csv --label diagnosis --report report.html
-      rpdask evaluate mice.csv --label class --groups animal --json
-    """
-    if of_test and not test:
-        raise click.UsageError(f"--{next(iter(of_test)).replace('_', '-')} needs --test.")
-    if report:
-        sheets = [roles.get("labels_file"), of_test.get("test_labels")]
-        check_output(report, [data, test, *sheets, cluster.get("kind")])
-        if model.get("regress"):
-            raise click.UsageError("--report is for classes, so it does not go with --regress.")
-    from rpdask.evaluation import cross_validation as evaluation
-    from rpdask.jobs import fitting, predicting
-    from rpdask.tables.labels import with_amounts
-
-    notes: list[str] = []
-    table, small = _read(data, roles, form, model, notes.append)
-    if n_missing := int(table.numbers.isna().to_numpy().sum()):
-        notes.append(f"Missing cells, filled with each training set's medians: {n_missing:,}.")
-    say("\n".join(notes))
-    estimator = _estimator(model, table, options.seed_or_draw(seed), cluster)
-    if test:
-        reading = _reader_arguments(roles) | form
-        if "test_labels" in of_test:
-            reading["labels_file"] = of_test["test_labels"]
-        held_out = predicting.read_like(test, table, reading, say, "fill_absent" in of_test)
-        if model.get("regress"):
-            held_out = with_amounts(held_out)
-        else:
-            held_out = fitting.without_classes(held_out, small, say)
-    with options.opened(cluster):
-        if test:
-            with predicting.checking_scale(test, refuse="any_scale" not in of_test):
-                result = evaluation.score_on(estimator, table, held_out, bool(report))
-        else:
-            result = evaluation.cross_validate(estimator, table, folds, repeats, bool(report))
-    if as_json:
-        scores = {name.lower().replace(" ", "_"): x._asdict() for name, x in result.scores.items()}
-        about = {"method": result.method, "rows": len(table), "classes": result.classes}
-        click.echo(json.dumps({**about, "seed": estimator.random_state, **scores}, indent=2))
-    else:
-        rows = evaluation.score_table(result.scores)
-        width = max(len(row[0]) for row in rows)
-        click.echo(f"Scored by {result.method}.")
-        for name, estimate, interval, baseline in rows:
-            click.echo(f"{name:{width}} {estimate:>10} {interval:>20} {baseline:>16}")
-    if report:
-        from rpdask.evaluation.report import write_report
-
-        hidden = ("n_jobs", "progress", "checkpoint", "blocks_per_task", "random_state")
-        shown = {
-            k: v for k, v in estimator.get_params().items() if k not in hidden and v is not None
-        }
-        settings = {"model": type(estimator).__name__, "seed": estimator.random_state, **shown}
-        write_report(report, Path(data).name, result, table, notes, settings)
-        say(f"Wrote {report}.")
-
-
-def _reader_arguments(roles: Options) -> Options:
-    """Give those of the options that `read_table` takes."""
-    return {name: value for name, value in roles.items() if name != "min_class_size"}
-
-
-def _read(
+def read_labelled(
     data: str, roles: Options, form: Options, model: Options, tell: Any
 ) -> tuple[Any, list[str]]:
     """Give the table, and the classes that were left out of it."""
     from rpdask.jobs import fitting
     from rpdask.tables.labels import with_amounts
 
-    table = rpdask.read_table(data, **_reader_arguments(roles), **form)
+    arguments = {name: value for name, value in roles.items() if name != "min_class_size"}
+    table = rpdask.read_table(data, **arguments, **form)
     for note in table.notes:
         tell(note)
     if model.get("regress"):
@@ -282,7 +229,8 @@ def _read(
     return fitting.without_classes(table, small, tell), small
 
 
-def _estimator(model: Options, table: Any, seed: int | None, cluster: Options) -> Any:
+def build_estimator(model: Options, table: Any, seed: int | None, cluster: Options) -> Any:
+    """Build the estimator that the options ask for."""
     given = dict(model)
     if given.pop("regress", False):
         estimator, excuse = rpdask.RPEnsembleRegressor(), "does not go with --regress"

@@ -4,9 +4,10 @@
 one for each subject whose rows are replicates.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rpdask._typing import Integers
 
@@ -79,6 +80,42 @@ def sample_rows(
     if groups is not None and by_group:
         return np.flatnonzero(np.isin(groups, groups[chosen]))
     return np.sort(chosen)
+
+
+def leave_one_out(batches: Integers, groups: Integers | None = None) -> list[Fold]:
+    """Hold out each batch in turn. A group with a row in that batch gives no training rows."""
+    folds = []
+    for batch in np.unique(batches):
+        held_out = batches == batch
+        barred = held_out if groups is None else np.isin(groups, groups[held_out])
+        folds.append(Fold(np.flatnonzero(~barred), np.flatnonzero(held_out)))
+    return folds
+
+
+def shuffle_labels(
+    y: NDArray[Any], rng: np.random.RandomState, groups: Integers | None = None
+) -> NDArray[Any]:
+    """Shuffle classes or amounts, and keep the way in which they go with the groups.
+
+    Groups whose rows all have one label exchange those labels. The others, such as patients with a
+    healthy and an ill sample, exchange theirs with groups of the same size, in a new order.
+    """
+    if groups is None:
+        return y[rng.permutation(len(y))]
+    _, first_rows, groups, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    is_mixed = np.bincount(groups, y != y[first_rows][groups]) > 0
+    donors = first_rows.copy()
+    donors[~is_mixed] = rng.permutation(first_rows[~is_mixed])
+    shuffled = y[donors[groups]]
+
+    rows = np.flatnonzero(is_mixed[groups])
+    own = groups[rows]
+    receiving = np.lexsort((own, sizes[own]))
+    giving = np.lexsort((rng.permutation(len(rows)), rng.permutation(len(sizes))[own], sizes[own]))
+    shuffled[rows[receiving]] = y[rows[giving]]
+    return shuffled
 
 
 def _deal_rows(labels: Integers, n_folds: int, rng: np.random.RandomState) -> Integers:

@@ -1,91 +1,156 @@
-"""Scores on held-out rows, with their uncertainty.
+"""The scores of held-out predictions. Predictions have a first axis of repeats throughout."""
 
-Each score is close to a sum of one term a row, its influence. Adding those up within groups gives
-a standard error that allows for rows that belong together. Repeats bring no new rows, so they
-steady the estimate but are not allowed to shrink its standard error.
-"""
-
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from rpdask._typing import Floats, Integers
+from rpdask.evaluation import intervals
+from rpdask.evaluation.fits import Predicted
+from rpdask.evaluation.intervals import Sampling, Score, Statistic, weighted_mean
+from rpdask.evaluation.samples import Samples
 
-_Z = 1.96
-
-
-class Score(NamedTuple):
-    """An estimate, its standard error and 95% interval, and what guessing would score."""
-
-    estimate: float
-    standard_error: float
-    low: float
-    high: float
-    baseline: float
+Scores = dict[str, Score]
+Mask = NDArray[np.bool_]
 
 
-def class_scores(
-    labels: Integers, predicted: Integers, proba: Floats, groups: Integers, commonest: int
-) -> dict[str, Score]:
-    """Score `predicted` (n_repeats, n_rows) and `proba` (n_repeats, n_rows, n_classes)."""
-    wrong, sizes = predicted != labels, np.bincount(labels)
-    present = np.flatnonzero(sizes)
-    rates = np.bincount(labels, wrong.mean(axis=0)) / np.maximum(sizes, 1)
-    balanced = (wrong - rates[labels]) / (len(present) * sizes[labels])
-    error = (wrong - wrong.mean()) / len(labels)
-    scores = {
-        "error": _share(wrong.mean(), error, groups, np.mean(labels != commonest)),
-        "balanced error": _share(
-            rates[present].mean(), balanced, groups, np.mean(present != commonest)
-        ),
+@dataclass(frozen=True)
+class Scorer:
+    """Scores predictions of the `scored` rows, beside guessing from the `train` rows' labels."""
+
+    train: Samples
+    scored: Samples
+    sampling: Sampling
+
+    @property
+    def commonest(self) -> int:
+        """The class that guessing would always answer."""
+        return int(np.bincount(self.train.labels).argmax())
+
+    def main_scores(self, predicted: Predicted) -> Scores:
+        """Give error, balanced error and AUC, or for amounts two errors and R squared."""
+        guessed = main_statistics(self.scored.truth, self._guess())
+        scores = {}
+        for name, statistic in main_statistics(self.scored.truth, predicted).items():
+            baseline = guessed[name].estimate
+            if name == "r_squared":
+                scores[name] = self._r_squared(statistic, baseline)
+            elif self.scored.is_regression:
+                scores[name] = intervals.size_score(statistic, self.sampling, baseline)
+            else:
+                scores[name] = intervals.share_score(statistic, self.sampling, baseline)
+        return scores
+
+    def recalls(self, predicted: Integers) -> Scores:
+        """Give the share of each class that is found, by the name of the class."""
+        labels = self.scored.labels
+        return {
+            str(self.scored.classes[g]): intervals.share_score(
+                weighted_mean(predicted == g, labels == g), self.sampling, g == self.commonest
+            )
+            for g in np.unique(labels)
+        }
+
+    def diagnostic_scores(self, called: Mask, positive: int) -> Scores:
+        """Score calls of the positive class. A blind call's predictive value is the prevalence."""
+        actual = self.scored.labels == positive
+        parts = {
+            "sensitivity": (actual, positive == self.commonest),
+            "specificity": (~actual, positive != self.commonest),
+            "positive_predictive_value": (called, actual.mean()),
+            "negative_predictive_value": (~called, 1 - actual.mean()),
+        }
+        right = called == actual
+        return {
+            name: intervals.share_score(weighted_mean(right, among), self.sampling, baseline)
+            for name, (among, baseline) in parts.items()
+        }
+
+    def differences(self, first: Predicted, second: Predicted) -> Scores:
+        """Give each main score of the first predictions, minus that of the second."""
+        firsts = main_statistics(self.scored.truth, first)
+        seconds = main_statistics(self.scored.truth, second)
+        of_shares = not self.scored.is_regression
+        return {
+            name: intervals.difference_score(firsts[name], seconds[name], self.sampling, of_shares)
+            for name in firsts
+        }
+
+    def _guess(self) -> Predicted:
+        guess = self.train.y.mean() if self.train.is_regression else self.commonest
+        shape = (1, len(self.scored))
+        return Predicted(np.full(shape, guess), np.zeros((*shape, len(self.scored.classes))))
+
+    def _r_squared(self, statistic: Statistic, baseline: float) -> Score:
+        unexplained = statistic._replace(estimate=1 - statistic.estimate)
+        size = intervals.size_score(unexplained, self.sampling, 1 - baseline)
+        return Score(statistic.estimate, size.standard_error, 1 - size.high, 1 - size.low, baseline)
+
+
+def main_statistics(truth: Integers | Floats, predicted: Predicted) -> dict[str, Statistic]:
+    """Compute the main scores. One that these rows leave undefined is left out."""
+    if predicted.scores.shape[-1] == 0:
+        return _amount_statistics(truth, predicted.values)
+    wrong = predicted.values != truth
+    present = np.unique(truth)
+    statistics = {
+        "error": weighted_mean(wrong, np.ones(len(truth))),
+        "balanced_error": intervals.average([weighted_mean(wrong, truth == g) for g in present]),
     }
     if len(present) > 1:
-        areas, influences = zip(
-            *(_area(labels == g, repeat[:, g]) for repeat in proba for g in present), strict=True
-        )
-        by_repeat = np.reshape(influences, (len(proba), len(present), -1)).mean(axis=1)
-        scores["AUC"] = _share(np.mean(areas), by_repeat, groups, 0.5)
-    return scores
+        areas = [_area(truth == g, predicted.scores[:, :, g]) for g in present]
+        statistics["auc"] = intervals.average(areas)
+    return statistics
 
 
-def amount_scores(
-    targets: Floats, predicted: Floats, groups: Integers, mean: float
-) -> dict[str, Score]:
-    """Score `predicted` (n_repeats, n_rows), beside always predicting the training `mean`."""
-    scores = {}
-    for name, power in ("root mean squared error", 2), ("mean absolute error", 1):
-        losses = np.abs(predicted - targets) ** power
-        estimate = losses.mean() ** (1 / power)
-        error = _standard_error((losses - losses.mean()) / len(targets), groups)
-        error /= power * estimate ** (power - 1) or 1
-        baseline = np.mean(np.abs(targets - mean) ** power) ** (1 / power)
-        interval = max(estimate - _Z * error, 0), estimate + _Z * error
-        scores[name] = Score(*map(float, (estimate, error, *interval, baseline)))
-    return scores
+def consensus(predicted: Predicted) -> Integers:
+    """Give each row the class that most repeats predict. The mean score settles ties."""
+    n_classes = predicted.scores.shape[-1]
+    votes = sum(np.eye(n_classes, dtype=np.int16)[repeat] for repeat in predicted.values)
+    is_tied = votes == np.max(votes, axis=1, keepdims=True)
+    return np.where(is_tied, predicted.scores.mean(axis=0), -np.inf).argmax(axis=1)
 
 
-def _area(positive: Integers, values: Floats) -> tuple[float, Floats]:
-    """Give the area under the ROC curve, and each row's influence (DeLong and others 1988)."""
-    ranks, influence = rankdata(values), np.empty(len(values))
-    for side, sign in (~positive, -1), (positive, 1):
-        beaten = (ranks[side] - rankdata(values[side])) / (len(values) - side.sum())
-        influence[side] = sign * (beaten - beaten.mean()) / side.sum()
-    return beaten.mean(), influence
+def score_frame(scores: Mapping[str, Score]) -> pd.DataFrame:
+    """Tabulate scores, with a row for each."""
+    return pd.DataFrame(list(scores.values()), pd.Index(list(scores), name="score"))
 
 
-def _standard_error(influence: Floats, groups: Integers) -> float:
-    sums = np.array([np.bincount(groups, repeat) for repeat in influence])
-    n_groups = sums.shape[1]
-    return float(np.sqrt(np.mean(sums**2) * n_groups**2 / max(n_groups - 1, 1)))
+def _amount_statistics(truth: Floats, predicted: Floats) -> dict[str, Statistic]:
+    everyone = np.ones(len(truth))
+    squared = weighted_mean(np.square(predicted - truth), everyone)
+    root = float(np.sqrt(squared.estimate))
+    statistics = {
+        "root_mean_squared_error": Statistic(root, squared.influence / (2 * root or 1), everyone),
+        "mean_absolute_error": weighted_mean(np.abs(predicted - truth), everyone),
+    }
+    if np.ptp(truth) > 0:
+        variance = weighted_mean(np.square(truth - truth.mean())[None], everyone)
+        unexplained = squared.estimate / variance.estimate
+        influence = (unexplained * variance.influence - squared.influence) / variance.estimate
+        statistics["r_squared"] = Statistic(1 - unexplained, influence, everyone)
+    return statistics
 
 
-def _share(share: float, influence: Floats, groups: Integers, baseline: float) -> Score:
-    """Use Wilson's interval, which still has width when nothing went wrong."""
-    error = _standard_error(influence, groups)
-    n = min(share * (1 - share) / error**2, len(groups)) if error > 1e-12 else groups.max() + 1
-    middle = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    half = _Z * np.sqrt(share * (1 - share) / n + _Z**2 / (4 * n * n)) / (1 + _Z**2 / n)
-    return Score(
-        *map(float, (share, error, max(middle - half, 0), min(middle + half, 1), baseline))
+def _area(positive: Mask, scores: Floats) -> Statistic:
+    """Compute each repeat's area under the ROC curve, with DeLong's influences, and average."""
+    ranks = rankdata(scores, axis=1)
+
+    def share_outranked(side: Mask) -> Floats:
+        """For each row of one side, find the share of the other side that scores lower."""
+        return (ranks[:, side] - rankdata(scores[:, side], axis=1)) / (~side).sum()
+
+    wins = np.empty(scores.shape)
+    wins[:, positive] = share_outranked(positive)
+    wins[:, ~positive] = 1 - share_outranked(~positive)
+    of_positives = weighted_mean(wins, positive)
+    of_negatives = weighted_mean(wins, ~positive)
+    return Statistic(
+        of_positives.estimate,
+        of_positives.influence + of_negatives.influence,
+        positive / positive.sum() + ~positive / (~positive).sum(),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from rpdask.messages import OptionError, counted, examples
 from rpdask.tables.cells import respell
@@ -52,11 +52,16 @@ def fit_table(estimator: Any, table: Table, say: Say = lambda note: None) -> Any
         say(f"Left out {counted(len(empty), 'feature')} with no values: {examples(empty)}.")
     if n_missing := preparation_of(model).count_missing(table):
         say(f"Filled {counted(n_missing, 'missing cell')} with the columns' medians.")
+    describe_model(model, say)
+    return model
+
+
+def describe_model(model: BaseEstimator, say: Say) -> None:
+    """Say how a fitted model normalises rows, and whether it holds any."""
     if hasattr(model, "normalize_"):
         say(describe_normalization(model.normalize, model.normalize_))
     if getattr(model, "holds_training_rows_", False):
         say("The model holds training rows, so share it only as you would share the data.")
-    return model
 
 
 def describe_normalization(wanted: str | None, chosen: str | None) -> str:

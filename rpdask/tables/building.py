@@ -64,6 +64,7 @@ def build_from_rows(grid: Grid, request: Request) -> Table:
         grid.names,
         account=_account(roles, lines, row_names, "sample", []),
         missing=grid.given.missing,
+        batches=column(roles.batch),
     )
     if described := [record.line for record in grid.declared.annotation_rows]:
         where = ", ".join(map(str, described))
@@ -194,7 +195,8 @@ def _find_other_rows(
     """Find the rows that are no genes, by their line, and give each its role and the reason."""
     row_names = genes.tolist()
     above = [record.cells[0] for record in grid.declared.annotation_rows]
-    wanted = {names.loose(x) for x in (request.label, request.groups) if isinstance(x, str)}
+    named = (request.label, request.groups, request.batch)
+    wanted = {names.loose(x) for x in named if isinstance(x, str)}
     wanted.update(_SAMPLE_ANNOTATIONS)
     found: dict[int, tuple[Role, str]] = {}
     for i, name in enumerate(row_names):

@@ -10,7 +10,7 @@ import pandas as pd
 from rpdask._typing import Floats, Integers
 from rpdask.messages import Option, OptionError, counted, examples
 from rpdask.tables import names
-from rpdask.tables.cells import find_notation, is_number, tidy_labels
+from rpdask.tables.cells import find_notation, is_number, respell, tidy_labels
 from rpdask.tables.table import Table, leave_out, locate, noted
 
 _MIN_ROWS_TO_JUDGE = 8
@@ -59,6 +59,22 @@ def with_amounts(table: Table) -> Table:
             strays=examples(strays),
         )
     return replace(table, labels=pd.Series(amounts, name=table.labels.name))
+
+
+def keep_classes(table: Table, wanted: Sequence[str], require_all: bool = True) -> Table:
+    """Leave out the rows of all other classes. A wanted name may be a list with commas."""
+    assert table.labels is not None
+    present = sorted(table.labels.dropna().unique())
+    listed = pd.Series([name.strip() for name in names.split_lists(wanted, present)], dtype=object)
+    chosen = respell(listed, present)
+    absent = chosen[~chosen.isin(present)].tolist()
+    if absent and (require_all or len(absent) == len(chosen)):
+        raise OptionError(
+            "{classes} names {absent}, but the classes are {present}.",
+            absent=examples(absent),
+            present=examples(present, 30),
+        )
+    return leave_out(table, ~table.labels.isin(chosen), "of other classes")
 
 
 def find_groups(table: Table) -> Table:

@@ -8,6 +8,7 @@ from rpdask._files import PathLike
 from rpdask.execution.memory import check_memory
 from rpdask.messages import counted, examples
 from rpdask.tables import labels, names
+from rpdask.tables.batches import ask_about_batches, with_batches
 from rpdask.tables.building import build_from_columns, build_from_rows
 from rpdask.tables.formats.opening import naming_file, open_grid
 from rpdask.tables.grid import Grid
@@ -27,6 +28,8 @@ def read_table(
     labels_id: str | None = None,
     id_column: str | bool | None = None,
     groups: str | bool | None = None,
+    batch: str | None = None,
+    classes: Sequence[str] = (),
     drop: Sequence[str] = (),
     encode: Sequence[str] = (),
     keep: Sequence[str] = (),
@@ -59,6 +62,10 @@ def read_table(
     groups : str or False, optional
         The column that tells which samples belong together. None takes an ID that repeats, such
         as a subject's, and False says that the samples are independent.
+    batch : str, optional
+        The column of each sample's batch, site or study. It is no feature.
+    classes : sequence of str, default=()
+        If given, the samples of all other classes are left out.
     drop : sequence of str, default=()
         Columns to leave out. With genes in rows, they may be rows too.
     encode : sequence of str, default=()
@@ -108,6 +115,7 @@ def read_table(
         label=label,
         id_column=id_column,
         groups=groups,
+        batch=batch,
         drop=_as_list(drop),
         encode=_as_list(encode),
         keep=_as_list(keep),
@@ -133,12 +141,20 @@ def read_table(
         table = join_labels(table, sheet, ours)
     with naming_file(labels_file or path):
         table = labels.clean_labels(table, required=labelled)
+        if len(chosen := _as_list(classes)) and table.labels is not None:
+            table = labels.keep_classes(table, chosen)
+        if batch is not None:
+            table = with_batches(table, batch)
     if grid.genes_in_rows:
-        table = labels.without_coded_labels(table, names.split_lists(request.keep, table.columns))
-    elif id_column is not False:
+        kept = names.split_lists(request.keep, table.columns)
+        table = labels.without_coded_labels(table, kept)
+    else:
         kept = [grid.names[j] for j in names.find_columns(request.keep, grid.names, "keep")]
-        with naming_file(path):
+    with naming_file(path):
+        if id_column is not False and not grid.genes_in_rows:
             labels.ask_about_hidden_ids(table, kept)
+        if labelled:
+            ask_about_batches(table, kept)
     if groups is None and labelled:
         table = labels.find_groups(table)
     return replace(table, notes=[_summary(path, grid, table), *table.notes])

@@ -33,6 +33,7 @@ class Request:
     label: str | None = None
     id_column: str | bool | None = None
     groups: str | bool | None = None
+    batch: str | None = None
     drop: Sequence[str] = ()
     encode: Sequence[str] = ()
     keep: Sequence[str] = ()
@@ -49,6 +50,7 @@ class Roles:
         self.grid = grid
         self.label: int | None = None
         self.groups: int | None = None
+        self.batch: int | None = None
         self.main_id: int | None = None  # It names the samples, or with genes in rows the genes.
         self.encoded: set[int] = set()
         self._roles: dict[int, tuple[Role, str]] = {}
@@ -73,7 +75,7 @@ class Roles:
 
     def textual(self) -> set[int]:
         """Give the columns whose cells are wanted as they are written."""
-        special = {j for j in (self.label, self.groups) if j is not None}
+        special = {j for j in (self.label, self.groups, self.batch) if j is not None}
         return {*special, *self.ids(), *self.encoded}
 
     def entries(self) -> list[Entry]:
@@ -89,9 +91,11 @@ def assign_by_name(grid: Grid, request: Request) -> Roles:
     kept = names.find_columns(request.keep, grid.names, "keep")
     if isinstance(request.id_column, str):
         roles.main_id = names.find_column(request.id_column, grid.names, "id_column")
+    find = names.find_name if request.has_sheet else names.find_column
     if isinstance(request.groups, str):
-        find = names.find_name if request.has_sheet else names.find_column
         roles.groups = find(request.groups, grid.names, "groups")
+    if request.batch is not None:
+        roles.batch = find(request.batch, grid.names, "batch")
     if not request.has_sheet:
         roles.label = _find_label(grid, request, {*dropped, *encoded, *kept, roles.main_id})
     if roles.label in {*dropped, *encoded, *kept}:
@@ -103,6 +107,7 @@ def assign_by_name(grid: Grid, request: Request) -> Roles:
     }
     for role, j in special.items():
         roles.give([] if j is None else [j], role)
+    roles.give([] if roles.batch is None else [roles.batch], "annotation", "the batches")
     roles.give(dropped, "left out", "as asked")
     roles.give([*encoded, *kept], "feature")
     roles.encoded = set(encoded) & set(roles.having("feature"))

@@ -12,7 +12,7 @@ from rpdask.messages import counted, examples
 
 Role = Literal["feature", "sample", "ID", "label", "group", "annotation", "header", "left out"]
 Entry = tuple[str, int, str, Role, str]
-_PARTS = ("numbers", "words", "ids", "labels", "groups", "annotations")
+_PARTS = ("numbers", "words", "ids", "labels", "groups", "annotations", "batches")
 
 
 def make_account(entries: Iterable[Entry] = ()) -> pd.DataFrame:
@@ -63,6 +63,8 @@ class Table:
         from 1, `name`, `role`, and the `reason` for a role that is not the usual one.
     missing : sequence of str
         The further words that were read as missing. A model remembers them.
+    batches : Series of shape (n_samples,) or None
+        The batch, site or study of each sample, if one was named.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Table:
     annotations: pd.DataFrame | None = None
     account: pd.DataFrame = field(default_factory=make_account, repr=False)
     missing: Sequence[str] = ()
+    batches: "pd.Series[Any] | None" = None
 
     def __len__(self) -> int:
         return len(self.numbers)
