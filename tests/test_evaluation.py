@@ -211,7 +211,10 @@ def test_batches_that_carry_the_label_are_exposed():
     result = rpdask.evaluate(RidgeClassifier(), X, y, batch=batch, random_state=0)
     assert result.batches.confounding == pytest.approx(0.8)
     assert (
-        result.scores.loc["error", "estimate"] < 0.25 < 0.5 < result.batches.scores["error"].estimate
+        result.scores.loc["error", "estimate"]
+        < 0.25
+        < 0.5
+        < result.batches.scores["error"].estimate
     )
     model = RidgeClassifier().fit(X[batch != 2], y[batch != 2])
     assert result.batches.table.loc[2, "error"] == pytest.approx(

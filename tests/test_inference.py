@@ -58,6 +58,13 @@ def test_intervals_cover_chance_although_the_folds_overlap():
         assert errors.mean() < 1.6 * estimates.std()
 
 
+def test_four_subjects_prove_nothing_however_many_their_rows():
+    groups = np.arange(40) % 4
+    result = rpdask.evaluate(GaussianNB(), X + 5 * Y[:, None], Y, groups, random_state=0)
+    assert result.scores.loc["error", "estimate"] == 0
+    assert not result.beats_chance
+
+
 def test_a_threshold_passes_the_wanted_share_of_new_scores():
     scores = np.random.default_rng(0).normal(size=(3000, 20))
     passed = [row[0] >= lowest_passing(row[1:], 0.9) for row in scores]

@@ -127,6 +127,7 @@ def evaluate(
     if report:
         check_output(report, [*inputs, study.get("checkpoint")])
     from rpdask.evaluation.result import prepare_folder
+    from rpdask.evaluation.splitting import check_can_fill
     from rpdask.evaluation.summary import Origin
     from rpdask.jobs.fitting import describe_normalization
     from rpdask.jobs.predicting import checking_scale
@@ -140,6 +141,8 @@ def evaluate(
     table, left_out = supervised.read_labelled(data, roles, form, model, tell)
     if n_missing := int(table.numbers.isna().to_numpy().sum()):
         tell(f"Missing cells, filled with each training set's medians: {n_missing:,}.")
+    if "n_folds" in study and table.groups is not None and not test:  # Only a default may shrink.
+        check_can_fill(study["n_folds"], table.groups.nunique(), "group")
     if test:
         study["test"] = _read_test(test, table, roles | form, of_test, left_out, tell)
     if output:

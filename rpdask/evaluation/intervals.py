@@ -71,12 +71,12 @@ def share_score(statistic: Statistic, sampling: Sampling, baseline: float) -> Sc
     if np.isnan(share):
         return Score(np.nan, np.nan, np.nan, np.nan, float(baseline))
     error, n_groups = _spread(statistic, sampling)
+    # A group's rows count as more than one only if enough went wrong to show that they differ.
+    n_events = min(share, 1 - share) * n_groups
+    n = min(_effective_count(statistic.weights), n_groups * max(n_events, 1))
     if error > 1e-12:
-        n = min(share * (1 - share) / error**2, _effective_count(statistic.weights))
-        z = _quantile(n_groups)
-    else:
-        n = n_groups
-        z = stats.norm.ppf(_UPPER_QUANTILE)
+        n = min(n, share * (1 - share) / error**2)
+    z = _quantile(n_groups)
     middle = (share + z**2 / (2 * n)) / (1 + z**2 / n)
     half = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n * n)) / (1 + z**2 / n)
     low = np.clip(middle - half, 0, share)

@@ -104,13 +104,7 @@ def split_into_folds(samples: Samples, n_folds: int, n_repeats: int, seed: int) 
     groups = samples.group_numbers
     unit = "row" if groups is None else "group"
     members = np.arange(len(samples)) if groups is None else groups
-    n_members = int(members.max()) + 1
-    if n_members < n_folds:
-        raise OptionError(
-            "{count} cannot fill {wanted} folds. Lower {n_folds}.",
-            count=counted(n_members, unit),
-            wanted=n_folds,
-        )
+    check_can_fill(n_folds, int(members.max()) + 1, unit)
     class_sizes = pd.Series(members).groupby(labels).nunique().to_numpy()
     if (class_sizes < 2).any():
         raise SmallClassError(
@@ -124,6 +118,16 @@ def split_into_folds(samples: Samples, n_folds: int, n_repeats: int, seed: int) 
         if sum(len(fold.held_out) for fold in folds) < len(samples):
             raise OptionError("One fold holds every group of a class. Raise {n_folds}.")
     return Splits(samples, samples, repeats, seed)
+
+
+def check_can_fill(n_folds: int, count: int, unit: str) -> None:
+    """Refuse more folds than there are rows or groups."""
+    if count < n_folds:
+        raise OptionError(
+            "{count} cannot fill {wanted} folds. Lower {n_folds}.",
+            count=counted(count, unit),
+            wanted=n_folds,
+        )
 
 
 def deal_repeat(
