@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from rpdask._typing import Floats, Integers
+from rpdask.execution.blas import one_blas_thread
 
 _WEIGHT_RIDGE = 0.3  # Spreads weight among members that are alike.
 _SHARPNESS_RIDGE = 0.03
@@ -92,6 +93,7 @@ def _logs(priors: Floats) -> Floats:
     return np.log(np.maximum(priors, 1e-12))
 
 
+@one_blas_thread()
 def _stack(
     shares: Floats,
     truth: Floats,

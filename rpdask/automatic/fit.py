@@ -79,7 +79,10 @@ def fit_automatic(
     counts = allot(target.weigh(held_out, np.where(is_favoured, _ROW_VIEW_FAVOUR, 1)), n_blocks)
 
     def reuse_or_take_sample(size: int) -> Sample:
-        return sample if len(sample.numbers) == shape.n_rows <= size else take_sample(size)
+        if len(sample.numbers) == shape.n_rows <= size:
+            return sample
+        sample.forget_views()
+        return take_sample(size)
 
     allotments = [Allotment(*pair) for pair in zip(trials, counts.tolist(), strict=True)]
     kept = [allotment for allotment in allotments if allotment.n_blocks]

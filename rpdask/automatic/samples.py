@@ -52,9 +52,13 @@ class Sample:
             return
         for view in dict.fromkeys(member.view for member in members):
             yield [member for member in members if member.view == view]
-            self._viewed.clear()
-            self._spaces.clear()
-            self._restricted.clear()
+            self.forget_views()
+
+    def forget_views(self) -> None:
+        """Free the memory of all that can be computed again."""
+        self._viewed.clear()
+        self._spaces.clear()
+        self._restricted.clear()
 
     def viewed(self, name: str) -> ViewedRows:
         """Bring the rows into a view."""

@@ -16,13 +16,14 @@ import numpy as np
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.data.normalizing import count_nonzero, largest_magnitudes, reciprocals, scale_each_row
 from rpdask.data.ranking import learn_knots, to_ranks
-from rpdask.data.rows import Rows, scale_rows
+from rpdask.data.rows import DenseRows, Rows, scale_rows
+from rpdask.data.scale_check import spread_rows
 from rpdask.data.scaling import ColumnStatistics, Scaling, describe_columns
 from rpdask.execution.batches import split
 
 _MIN_SKEWNESS = 2  # From here on, a few features would dominate a row's length.
 _LINEAR_SHARE = 0.25  # Of a row's typical value. Above it, arcsinh acts as a logarithm.
-_ROWS_TO_INSPECT = 50
+_ROWS_TO_INSPECT = 25
 _CELLS_AT_ONCE = 2**18
 _LEVEL_FEATURES = 500
 
@@ -43,10 +44,15 @@ class View:
         if name == "rank":
             return cls(name, knots=learn_knots(X))
         if name == "row":
-            some = X[:: max(X.shape[0] // _ROWS_TO_INSPECT, 1)]
+            some = spread_rows(X, _ROWS_TO_INSPECT)
             is_full = bool(count_nonzero(some).mean() > X.shape[1] / 2)
             return cls(name, compresses=_is_skewed(some, is_full), centers=is_full)
         return cls(name)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the view is only its scaling."""
+        return self.name in ("raw", "standard")
 
     def of_features(self, features: Integers) -> "View":
         """Restrict the view "rank" to some of the features."""
@@ -58,14 +64,14 @@ class View:
         return n_features if self.features is None else len(self.features)
 
     def transform(self, X: Matrix, dtype: Any = np.float64) -> Matrix:
-        """Apply the part of the view that is not linear."""
-        if self.name not in ("rank", "row"):
+        """Apply the part of the view that is not linear. Dense rows come out column by column."""
+        if self.is_linear:
             return X
         if self.features is not None:
             X = X[:, self.features]
         if not isinstance(X, np.ndarray):
             return self._transform(X.toarray() if self.centers else X)
-        transformed = np.empty(X.shape, dtype)
+        transformed = np.empty(X.shape, dtype, order="F")
         for rows in split(len(X), max(_CELLS_AT_ONCE // X.shape[1], 16)):
             transformed[rows.start : rows.stop] = self._transform(X[rows.start : rows.stop])
         return transformed
@@ -113,7 +119,12 @@ class ViewedRows:
         transformed = view.transform(X, dtype)
         statistics = describe_columns(transformed)
         scaling = view.scaling(statistics)
-        rows = scale_rows(transformed, scaling, np.arange(X.shape[0]), dtype)
+        if view.is_linear or not isinstance(transformed, np.ndarray):
+            rows = scale_rows(transformed, scaling, np.arange(X.shape[0]), dtype)
+        else:  # This copy is our own, so it is scaled in place.
+            transformed -= scaling.center.astype(dtype)
+            transformed *= scaling.factor.astype(dtype)
+            rows = DenseRows(transformed.T)
         return cls(view, scaling, rows, statistics.deviations)
 
 

@@ -1,6 +1,6 @@
 """Learn each feature's mean, deviation and range, and the scaling that follows from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,9 +93,9 @@ def describe_columns(X: Matrix) -> ColumnStatistics:
         _, variances = mean_variance_axis(sparse.csr_array(X * (varies / ranges)), axis=0)
     else:
         squares = np.zeros(X.shape[1])
-        for rows in np.array_split(X, X.size // _CELLS_AT_ONCE + 1):
-            scaled = (rows - means) / ranges
-            squares += np.einsum("ij,ij->j", scaled, scaled)
+        for rows, columns in _tiles(X):
+            scaled = (X[rows, columns] - means[columns]) / ranges[columns]
+            squares[columns] += np.einsum("ij,ij->j", scaled, scaled)
         variances = squares / len(X)
     return ColumnStatistics(X.shape[0], means, np.sqrt(variances) * ranges * varies, low, high)
 
@@ -116,6 +116,16 @@ def pool_statistics(parts: Sequence[ColumnStatistics]) -> ColumnStatistics:
         variances += part.n_rows / n_rows * (within + between)
     deviations = np.sqrt(variances) * ranges * _varies(low, high)
     return ColumnStatistics(n_rows, means, deviations, low, high)
+
+
+def _tiles(X: Floats) -> Iterator[tuple[slice, slice]]:
+    """Cut a matrix into pieces that stay in cache, and that are contiguous in its memory."""
+    everything = slice(None)
+    by_columns = X.flags.f_contiguous
+    length = X.shape[1] if by_columns else X.shape[0]
+    for part in np.array_split(np.arange(length), min(X.size // _CELLS_AT_ONCE + 1, length)):
+        some = slice(part[0], part[-1] + 1)
+        yield (everything, some) if by_columns else (some, everything)
 
 
 def _ranges(low: Floats, high: Floats) -> Floats:
