@@ -23,7 +23,7 @@ MODELS = {
     "plain": rpdask.RPEnsembleClassifier(n_blocks=30, block_size=5),
     "ridge": Ridge(100),
 }
-N_PERMUTATIONS = 39  # A valid test then gives p <= 0.05 for exactly 5% of the sets.
+N_PERMUTATIONS = 19  # A valid test then gives p <= 0.05 for exactly 5% of the sets.
 
 
 def noise_set(seed, is_grouped, is_regression):
@@ -93,7 +93,9 @@ def planted_genes(n_sets=5):
         X[:, :20] += 1.2 * y[:, None]
         result = rpdask.evaluate(rpdask.AutoRPEnsembleClassifier(), X, y, random_state=seed)
         top = result.features["feature"][:50].str[1:].astype(int)
-        found.append({"independent": top.between(0, 9).sum(), "correlated": top.between(10, 19).sum()})
+        found.append(
+            {"independent": top.between(0, 9).sum(), "correlated": top.between(10, 19).sum()}
+        )
     return pd.DataFrame(found).agg(["mean", "min"])
 
 
@@ -102,8 +104,26 @@ def on_leukaemia(folder):
     data = Path(folder, "cohorts", "all.expression.tsv.gz")
     sheet = data.with_name("all.sheet.csv")
     classes = "BCR/ABL,NEG"
-    command = [sys.executable, "-m", "rpdask", "evaluate", data, "--genes-in-rows", "--labels", sheet]
-    command += ["--label", "mol.biol", "--classes", classes, "--compare", "--panel", "5,10,20", "-q"]
+    command = [
+        sys.executable,
+        "-m",
+        "rpdask",
+        "evaluate",
+        data,
+        "--genes-in-rows",
+        "--labels",
+        sheet,
+    ]
+    command += [
+        "--label",
+        "mol.biol",
+        "--classes",
+        classes,
+        "--compare",
+        "--panel",
+        "5,10,20",
+        "-q",
+    ]
     figures = {}
     tops = []
     for seed, more in (1, []), (2, ["--sensitivity", "0.9"]):

@@ -63,7 +63,7 @@ def test_scores_match_scikit_learn_on_the_written_predictions(sizes, folder):
     areas = [
         metrics.roc_auc_score(repeat["label"] == name, repeat[f"probability_{name}"])
         for _, repeat in rows.groupby("repeat")
-        for name in set(y)
+        for name in ("b" if len(sizes) == 2 else "abc")
     ]
     expected = {
         "error": 1 - metrics.accuracy_score(label, prediction),

@@ -8,12 +8,14 @@ import pytest
 import sklearn
 from processes import count_lines, python, wait_until
 from samples import blobs
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 import rpdask
 from rpdask import load_study, open_cluster, run_study
 from rpdask.clusters import opening
 from rpdask.datasets import make_paper_model
+from rpdask.studies.definition import read_study
 from rpdask.studies.versions import ALGORITHM_VERSIONS, current_algorithm
 
 STUDY = """
@@ -93,7 +95,7 @@ def test_runs_of_version_1_are_reused_unless_their_algorithm_changed(folder, mon
     shutil.copy(Path(__file__).parent / "fixtures/studies/v1.jsonl", "runs.jsonl")
     stored = pd.read_json("runs.jsonl", lines=True, dtype=False, precise_float=True)[1:]
     old = load_study(folder)
-    for name in old.columns.drop("algorithm"):
+    for name in old.columns.drop(["algorithm", "balanced_error", "auc"]):
         assert old[name].tolist() == stored[name].tolist()
 
     methods = [{"n_blocks": 3}, {"estimator": "GaussianNB"}]
@@ -116,6 +118,37 @@ def test_runs_of_version_1_are_reused_unless_their_algorithm_changed(folder, mon
         "AutoRPEnsembleClassifier 2",
         "scikit-learn 99.0",
     ]
+
+
+def test_an_old_run_is_repeated_only_for_a_score_that_it_lacks(folder):
+    shutil.copy(Path(__file__).parent / "fixtures/studies/v1.jsonl", "runs.jsonl")
+    study = {"repeats": 1, "n_train": 20, "data": [{"model": 1, "n_features": 6}]}
+    study["methods"] = [{"n_blocks": 3}]
+    (old,) = run_study(study, folder).itertuples()
+    (new,) = run_study({**study, "score": "auc"}, folder).itertuples()
+    assert np.isnan(old.auc)
+    assert new.error == pytest.approx(old.error)
+    assert f"{100 * new.auc:.2f}" in (folder / "table.txt").read_text().partition("Test AUC")[2]
+
+
+@pytest.mark.parametrize("groups", ["none", "cage"])
+def test_stratified_splits_and_their_scores(folder, groups):
+    y = np.repeat(["rare", "usual"], [12, 108])
+    X = np.random.default_rng(0).normal(size=(120, 2)) + (y == "rare")[:, None]
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(label=y, cage=np.arange(120) // 2)
+    frame.to_csv("rows.csv", index=False)
+    data = {"file": "rows.csv", "groups": groups, "columns": ["a", "b"]}
+    study = {"n_train": 40, "repeats": 5, "stratify": True, "data": [data]}
+    study["methods"] = [{"estimator": "GaussianNB"}]
+    (cell,) = read_study(study).cells
+    for run in run_study(study).itertuples():
+        rows = cell.data.split(40, 80, run.split_seed)
+        assert ((rows.y == "rare").sum(), (rows.y_test == "rare").sum()) == (4, 8)
+        model = GaussianNB().fit(rows.X, rows.y)
+        balanced = balanced_accuracy_score(rows.y_test, model.predict(rows.X_test))
+        assert run.balanced_error == pytest.approx(1 - balanced)
+        area = roc_auc_score(rows.y_test, model.predict_proba(rows.X_test)[:, 1])
+        assert run.auc == pytest.approx(area)
 
 
 def test_every_estimator_has_a_version_and_a_base_learner_counts_too():

@@ -38,7 +38,7 @@ def experiment(
     where = options.execution(cluster)
     with options.opened(cluster):
         runs = rpdask.run_study(checked, output, **where)
-    click.echo(tables.as_text(tables.grid(runs)), nl=False)
+    click.echo(tables.as_text(tables.grid(runs, checked.score), checked.score), nl=False)
     say(f"Wrote {', '.join(tables.OUTPUTS)} in {output}.")
     if len(failed := runs[runs["failure"] != ""]):
         first = failed.iloc[0]

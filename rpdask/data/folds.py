@@ -149,13 +149,39 @@ def _deal_groups(
 
 
 def draw_train_and_test(
-    n_rows: int, n_train: int, n_test: int, rng: np.random.RandomState, groups: Integers | None
+    n_rows: int,
+    n_train: int,
+    n_test: int,
+    rng: np.random.RandomState,
+    groups: Integers | None,
+    labels: Integers | None = None,
 ) -> Fold:
-    """Draw `n_train` rows, and up to `n_test` others from groups that training has no row of."""
+    """Draw `n_train` rows, and up to `n_test` others from groups that training has no row of.
+
+    With `labels`, both have the classes' proportions, as nearly as whole groups allow.
+    """
     shuffled = rng.permutation(n_rows)
+    if labels is not None:
+        shuffled = shuffled[_interleave(labels[shuffled])]
     if groups is None:
         return Fold(shuffled[:n_train], shuffled[n_train : n_train + n_test])
     turns = rng.permutation(groups.max() + 1)
+    if labels is not None:
+        _, first_rows = np.unique(groups, return_index=True)
+        in_turn = np.argsort(turns)
+        turns = np.argsort(in_turn[_interleave(labels[first_rows][in_turn])])
     train = shuffled[np.argsort(turns[groups[shuffled]], kind="stable")][:n_train]
     others = shuffled[~np.isin(groups[shuffled], groups[train])]
     return Fold(train, others[:n_test])
+
+
+def _interleave(labels: Integers) -> Integers:
+    """Find an order in which every run from the start has about the classes' proportions.
+
+    It starts with one row of each class, so that even a short run lacks none.
+    """
+    order, bounds = sort_by_class(labels)
+    sizes = np.diff(bounds)
+    places = np.arange(len(labels)) - bounds[:-1].repeat(sizes)
+    progress = np.where(places == 0, 0, (places + 0.5) / sizes.repeat(sizes))
+    return order[np.lexsort((order, progress))]

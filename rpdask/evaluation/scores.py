@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from rpdask._typing import Floats, Integers
 from rpdask.evaluation import intervals
@@ -102,7 +101,8 @@ def main_statistics(truth: Integers | Floats, predicted: Predicted) -> dict[str,
         "balanced_error": intervals.average([weighted_mean(wrong, truth == g) for g in present]),
     }
     if len(present) > 1:
-        areas = [_area(truth == g, predicted.scores[:, :, g]) for g in present]
+        distinct = present[1:] if predicted.scores.shape[-1] == 2 else present
+        areas = [_area(truth == g, predicted.scores[:, :, g]) for g in distinct]
         statistics["auc"] = intervals.average(areas)
     return statistics
 
@@ -138,15 +138,10 @@ def _amount_statistics(truth: Floats, predicted: Floats) -> dict[str, Statistic]
 
 def _area(positive: Mask, scores: Floats) -> Statistic:
     """Compute each repeat's area under the ROC curve, with DeLong's influences, and average."""
-    ranks = rankdata(scores, axis=1)
-
-    def share_outranked(side: Mask) -> Floats:
-        """For each row of one side, find the share of the other side that scores lower."""
-        return (ranks[:, side] - rankdata(scores[:, side], axis=1)) / (~side).sum()
-
     wins = np.empty(scores.shape)
-    wins[:, positive] = share_outranked(positive)
-    wins[:, ~positive] = 1 - share_outranked(~positive)
+    for repeat, values in enumerate(scores):
+        wins[repeat, positive] = _share_below(values[positive], values[~positive])
+        wins[repeat, ~positive] = 1 - _share_below(values[~positive], values[positive])
     of_positives = weighted_mean(wins, positive)
     of_negatives = weighted_mean(wins, ~positive)
     return Statistic(
@@ -154,3 +149,10 @@ def _area(positive: Mask, scores: Floats) -> Statistic:
         of_positives.influence + of_negatives.influence,
         positive / positive.sum() + ~positive / (~positive).sum(),
     )
+
+
+def _share_below(values: Floats, others: Floats) -> Floats:
+    """For each value, find the share of the others that are lower. A tie counts as half."""
+    ordered = np.sort(others)
+    n_below = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    return n_below / (2 * len(others))

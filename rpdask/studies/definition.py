@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from rpdask._files import PathLike
-from rpdask._validation import check_count
+from rpdask._validation import check_choice, check_count
 from rpdask.studies.ingredients import Data, Method, file_data, method, model_data
+from rpdask.studies.tables import SCORES
 
 MAX_RUNS = 1_000_000
 _SIZES = {"n_train": None, "n_test": 1000, "repeats": 100}
@@ -23,6 +24,7 @@ _FILE_KEYS = (
     "labels_id",
     "id_column",
     "groups",
+    "classes",
     "drop",
     "encode",
     "keep",
@@ -31,6 +33,7 @@ _FILE_KEYS = (
     "genes_in_rows",
     "sheet",
     "fill",
+    "stratify",
 )
 
 
@@ -52,6 +55,7 @@ class Study:
     methods: list[Method]
     seed: int
     inputs: list[Path]
+    score: str  # The one that its tables show.
 
 
 def read_study(
@@ -105,10 +109,12 @@ def _cells(data: Data, n_train: Any, n_test: Any, repeats: Any) -> list[Cell]:
 def _check(
     given: dict[str, Any], folder: Path, overrides: dict[str, Any], inputs: list[Path]
 ) -> Study:
-    _only(given, "seed", "data", "methods", *_SIZES)
+    _only(given, "seed", "score", "stratify", "data", "methods", *_SIZES)
     seed = given.get("seed", 0)
     if not isinstance(seed, int):
         raise ValueError(f"seed must be a whole number, not {seed!r}.")
+
+    score = check_choice("score", given.get("score", "error"), list(SCORES))
 
     def cells_of(entry: dict[str, Any]) -> list[Cell]:
         _only(
@@ -127,6 +133,8 @@ def _check(
                 )
         if "model" not in entry and "file" not in entry:
             raise ValueError("it needs a model (1 to 4) or a file.")
+        if "file" in entry and "model" not in entry:
+            entry.setdefault("stratify", given.get("stratify", False))
         data = model_data(**entry) if "model" in entry else file_data(**entry)
         for each in methods:
             with _under(f"method {each.name!r}"):
@@ -143,4 +151,4 @@ def _check(
             raise ValueError(f"{key}: {twice[0]!r} stands twice. Give each a name of its own.")
     if (n_runs := len(methods) * sum(cell.repeats for cell in cells)) > MAX_RUNS:
         raise ValueError(f"repeats: the study has {n_runs:,} runs, and the limit is {MAX_RUNS:,}.")
-    return Study(cells, methods, seed, inputs)
+    return Study(cells, methods, seed, inputs, score)

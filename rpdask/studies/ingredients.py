@@ -58,6 +58,7 @@ class Data:
     y: Any = None
     fill: str = ""  # "median" or "mean", if any cell is missing.
     groups: Integers | None = None
+    strata: Integers | None = None  # The class indices, if splits are to keep their proportions.
 
     def split(self, n_train: int, n_test: int, seed: int) -> Split:
         """Draw training and test rows. Missing cells are filled from the training rows alone."""
@@ -68,7 +69,9 @@ class Data:
                 for n in (n_train, n_test)
             )
             return Split(*train, *test)
-        rows, held_out = draw_train_and_test(len(self.y), n_train, n_test, rng, self.groups)
+        rows, held_out = draw_train_and_test(
+            len(self.y), n_train, n_test, rng, self.groups, self.strata
+        )
         X, X_test = self.X[rows], self.X[held_out]
         if self.fill:
             values = np.nan_to_num(filling.learn_fill_values(X, self.fill))
@@ -94,7 +97,13 @@ def model_data(
     )
 
 
-def file_data(file: Path, name: str | None = None, fill: str = "median", **options: Any) -> Data:
+def file_data(
+    file: Path,
+    name: str | None = None,
+    fill: str = "median",
+    stratify: bool = False,
+    **options: Any,
+) -> Data:
     """Read a table."""
     check_choice("fill", fill, ("median", "mean"))
     if "label" in options:
@@ -112,9 +121,15 @@ def file_data(file: Path, name: str | None = None, fill: str = "median", **optio
     if table.groups is not None:
         groups = pd.factorize(table.groups)[0]
         identity.append(digest(groups))
+    strata = None
+    if check_flag("stratify", stratify):
+        strata = labels
+        identity.append("stratified")
     name = str(name or file.name.partition(".")[0])
     y = classes.astype(str)[labels]
-    return Data(name, json.dumps(identity), len(X), X=X, y=y, fill=fill, groups=groups)
+    return Data(
+        name, json.dumps(identity), len(X), X=X, y=y, fill=fill, groups=groups, strata=strata
+    )
 
 
 @dataclass(frozen=True)

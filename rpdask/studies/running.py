@@ -12,17 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import sklearn
+from sklearn.base import BaseEstimator
 
 import rpdask
 from rpdask._files import PathLike, check_output
 from rpdask._validation import check_n_jobs
+from rpdask.evaluation.fits import Predicted, predict
+from rpdask.evaluation.scores import main_statistics
 from rpdask.execution.batches import split
 from rpdask.execution.executors import Executor, active_executor
 from rpdask.execution.journal import Journal, JournalFormat, Record, open_journal, read_journal
 from rpdask.execution.progress import progress_bar
 from rpdask.studies.definition import Study, read_study
-from rpdask.studies.ingredients import OPAQUE
-from rpdask.studies.tables import OUTPUTS, write_results
+from rpdask.studies.ingredients import OPAQUE, Split
+from rpdask.studies.tables import OUTPUTS, SCORES, write_results
 from rpdask.studies.versions import first_algorithm
 
 STUDY_FORMAT = JournalFormat("study", 2)
@@ -30,7 +33,9 @@ _RUNS_PER_WORKER = 200  # In one graph. Graphs follow one another, so the driver
 _LABELS = ("data", "n", "method", "repeat")
 _FINDINGS = ("error", "n_test", "seconds", "failure", "split_seed", "method_seed")
 _VERSIONS = {"rpdask": rpdask.__version__, "sklearn": sklearn.__version__, "numpy": np.__version__}
-_RESULTS = (*_FINDINGS, *_VERSIONS, "algorithm")
+_LATER_SCORES = ("balanced_error", "auc")  # Runs of version 1 lack these.
+_RESULTS = (*_FINDINGS, *_VERSIONS, "algorithm", *_LATER_SCORES)
+_TYPES = dict.fromkeys(SCORES, float)
 
 
 class _Run(NamedTuple):
@@ -76,10 +81,11 @@ def run_study(
 
     Returns
     -------
-    runs : DataFrame of shape (n_runs, 14)
+    runs : DataFrame of shape (n_runs, 16)
         One row for each run. `data`, `n`, `method` and `repeat` say which run it is, and `error`
-        is its share of wrong test rows. A run that failed has NaN there, and the cause in
-        `failure`. The other columns hold the test size, the time, the seeds and the versions.
+        is its share of wrong test rows, beside `balanced_error` and `auc`. A run that failed has
+        NaN there, and the cause in `failure`. The other columns hold the test size, the time, the
+        seeds and the versions.
 
     See Also
     --------
@@ -100,7 +106,7 @@ def run_study(
         return _run_missing(study, executor, None, progress)
     with open_journal(_prepare_folder(study, Path(output)), STUDY_FORMAT) as journal:
         runs = _run_missing(study, executor, journal, progress)
-        write_results(runs, Path(output))
+        write_results(runs, Path(output), study.score)
     return runs
 
 
@@ -115,7 +121,7 @@ def load_study(output: PathLike) -> pd.DataFrame:
 
     Returns
     -------
-    runs : DataFrame of shape (n_runs, 16)
+    runs : DataFrame of shape (n_runs, 18)
         The columns that `run_study` returns, then the method's `settings` as JSON, and the run's
         unique `key`. Runs of one method are comparable only if their `settings` and their
         `algorithm` are the same, so group by both.
@@ -137,7 +143,7 @@ def load_study(output: PathLike) -> pd.DataFrame:
     """
     latest = dict(_by_key(read_journal(Path(output, "runs.jsonl"), STUDY_FORMAT)))
     columns = [*_LABELS, *_RESULTS, "settings", "key"]
-    return pd.DataFrame(list(latest.values()), columns=columns).astype({"error": float})
+    return pd.DataFrame(list(latest.values()), columns=columns).astype(_TYPES)
 
 
 def _prepare_folder(study: Study, output: Path) -> Path:
@@ -167,7 +173,7 @@ def _run_missing(
     def records() -> Iterator[tuple[str, Record]]:
         return _by_key(journal.records() if journal else unsaved)
 
-    done = {key for key, record in records() if not record["failure"]}
+    done = {key for key, record in records() if not record["failure"] and study.score in record}
     pending = (run for run in _runs(study) if run.key not in done)
     n_pending = sum(run.key not in done for run in _runs(study))
     with progress_bar(n_pending, "run", progress) as advance:
@@ -177,14 +183,14 @@ def _run_missing(
             advance(1)
 
         def lost(batch: range, cause: str) -> None:
-            receive(batch, _record(study, window[batch.start], None, None, cause))
+            receive(batch, _record(study, window[batch.start], {}, None, cause))
 
         while window := list(islice(pending, _RUNS_PER_WORKER * executor.n_workers)):
             executor.stream(run_one, (study, window), split(len(window), 1), receive, lost)
 
-    results = {key: [record[name] for name in _RESULTS] for key, record in records()}
+    results = {key: [record.get(name) for name in _RESULTS] for key, record in records()}
     rows = ([*_labels(study, run), *results[run.key]] for run in _runs(study))
-    return pd.DataFrame(rows, columns=[*_LABELS, *_RESULTS]).astype({"error": float})
+    return pd.DataFrame(rows, columns=[*_LABELS, *_RESULTS]).astype(_TYPES)
 
 
 def _by_key(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
@@ -203,30 +209,39 @@ def run_one(shared: tuple[Study, list[_Run]], batch: range) -> Record:
     run = runs[batch.start]
     cell = study.cells[run.cell]
     rows = cell.data.split(cell.n_train, cell.n_test, run.split_seed)
-    error = None
+    scores = {}
     failure = ""
     start = time.perf_counter()
     try:
         if not len(rows.y_test):
             raise ValueError("Training takes rows of every group, so none is left. Lower n_train.")
         classifier = study.methods[run.method].fit(rows, run.method_seed)
-        error = float(np.mean(classifier.predict(rows.X_test) != rows.y_test))
+        scores = _score(classifier, rows)
     except CancelledError:
         raise
     except Exception as cause:
         failure = f"{type(cause).__name__}: {cause}"
-    record = _record(study, run, error, round(time.perf_counter() - start, 4), failure)
+    record = _record(study, run, scores, round(time.perf_counter() - start, 4), failure)
     return {**record, "n_test": len(rows.y_test)}  # Whole groups may leave fewer than were asked.
 
 
+def _score(classifier: BaseEstimator, rows: Split) -> dict[str, float]:
+    """Score the test rows. If they are all of one class, there is no AUC."""
+    classes = np.union1d(rows.y, rows.y_test)
+    values, scores = predict(classifier, rows.X_test, classes)
+    truth = classes.searchsorted(rows.y_test)
+    statistics = main_statistics(truth, Predicted(values[None], scores[None]))
+    return {name: statistic.estimate for name, statistic in statistics.items()}
+
+
 def _record(
-    study: Study, run: _Run, error: float | None, seconds: float | None, failure: str
+    study: Study, run: _Run, scores: dict[str, float], seconds: float | None, failure: str
 ) -> Record:
     method = study.methods[run.method]
     return {
         "key": run.key,
         **dict(zip(_LABELS, _labels(study, run), strict=True)),
-        "error": error,
+        **{name: scores.get(name) for name in SCORES},
         "n_test": study.cells[run.cell].n_test,
         "seconds": seconds,
         "failure": failure,

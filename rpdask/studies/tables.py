@@ -13,6 +13,7 @@ from rpdask._files import atomic_write
 from rpdask.tables.writer import write_table
 
 OUTPUTS = ("runs.csv", "table.csv", "table.txt", "table.md", "table.tex", "errors.png")
+SCORES = {"error": "Test error", "balanced_error": "Balanced test error", "auc": "Test AUC"}
 _MAX_PANELS = 24
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "\n": " "}
@@ -20,17 +21,26 @@ _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
-    """Give each cell's mean error and standard error, in per cent, and count its runs."""
-    errors = (100 * runs["error"]).groupby([runs[x] for x in ("data", "n", "method")], sort=False)
-    table = errors.agg(error_pct="mean", se="sem", runs="count", failed=lambda x: x.isna().sum())
+    """Give each cell's mean scores and their standard errors, in per cent, and count its runs."""
+    cells = (100 * runs[list(SCORES)]).groupby(
+        [runs[x] for x in ("data", "n", "method")], sort=False
+    )
+    table = cells["error"].agg(
+        error_pct="mean", se="sem", runs="count", failed=lambda x: x.isna().sum()
+    )
+    for score in list(SCORES)[1:]:
+        table[f"{score}_pct"] = cells[score].mean()
+        table[f"{score}_se"] = cells[score].sem()
+        table[f"{score}_runs"] = cells[score].count()
     return table.round(4).reset_index()
 
 
-def grid(runs: pd.DataFrame) -> list[list[str]]:
-    """Write the table as text, with a column for each method. The first row is the heading."""
+def grid(runs: pd.DataFrame, score: str = "error") -> list[list[str]]:
+    """Write one score as text, with a column for each method. The first row is the heading."""
     methods = list(dict.fromkeys(runs["method"]))
     rows: dict[tuple[str, int], list[str]] = {}
-    for cell in summarise(runs).itertuples():
+    n_failed = summarise(runs)["failed"]
+    for cell in summarise(runs.assign(error=runs[score])).assign(failed=n_failed).itertuples():
         parts = []
         if cell.runs > 0:
             parts.append(f"{cell.error_pct:.2f}")
@@ -42,11 +52,11 @@ def grid(runs: pd.DataFrame) -> list[list[str]]:
     return [["data", "n", *methods], *([data, str(n), *cells] for (data, n), cells in rows.items())]
 
 
-def as_text(rows: list[list[str]]) -> str:
+def as_text(rows: list[list[str]], score: str = "error") -> str:
     """Align the grid."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows)
-    return "\n".join(["Test error (%): mean (standard error)", *lines, ""])
+    return "\n".join([f"{SCORES[score]} (%): mean (standard error)", *lines, ""])
 
 
 def as_markdown(rows: list[list[str]]) -> str:
@@ -68,21 +78,22 @@ def as_latex(rows: list[list[str]]) -> str:
     return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
 
-def write_results(runs: pd.DataFrame, folder: Path) -> None:
+def write_results(runs: pd.DataFrame, folder: Path, score: str) -> None:
     """Write the runs, the table in each form, and the plot."""
     write_table([runs], folder / "runs.csv")
     write_table([summarise(runs)], folder / "table.csv")
-    rows = grid(runs)
-    for suffix, form in ("txt", as_text), ("md", as_markdown), ("tex", as_latex):
+    rows = grid(runs, score)
+    texts = {"txt": as_text(rows, score), "md": as_markdown(rows), "tex": as_latex(rows)}
+    for suffix, text in texts.items():
         with atomic_write(folder / f"table.{suffix}") as file:
-            file.write(form(rows).encode())
+            file.write(text.encode())
     names = list(dict.fromkeys(runs["data"]))[:_MAX_PANELS]
     across = 2 if len(names) == 4 else min(len(names), 3)
     down = -(-len(names) // across)
     with mpl.rc_context(plotting.LITERAL_TEXT), atomic_write(folder / "errors.png") as file:
         figure = Figure((4.2 * across, 3.4 * down), dpi=130, layout="constrained")
         for i, name in enumerate(names):
-            plotting.StudyDisplay.from_results(
-                runs, name, ax=figure.add_subplot(down, across, i + 1)
-            )
+            ax = figure.add_subplot(down, across, i + 1)
+            plotting.StudyDisplay.from_results(runs.assign(error=runs[score]), name, ax=ax)
+            ax.set_ylabel(SCORES[score])
         figure.savefig(file, format="png")
