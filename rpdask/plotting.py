@@ -4,6 +4,7 @@ For ROC curves and confusion matrices, scikit-learn's own displays take our esti
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -437,12 +438,18 @@ class StudyDisplay(_Display):
         return cls(runs[runs["data"] == data]).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        by_method = self.runs.groupby("method", sort=False)
+        # A results folder may hold runs of earlier settings or algorithms, which are never pooled.
+        identity = [name for name in ("method", "settings", "algorithm") if name in self.runs]
         handles = []
-        for _, runs in by_method:
+        names = []
+        n_seen: Counter[str] = Counter()
+        for (method, *_), runs in self.runs.groupby(identity, sort=False, dropna=False):
+            n_seen[method] += 1
+            suffix = f" ({n_seen[method]})" if n_seen[method] > 1 else ""
+            names.append(short(method) + suffix)
             errors = runs.groupby("n")["error"].agg(["mean", "sem"])
             handles.append(ax.errorbar(errors.index, errors["mean"], 2 * errors["sem"], marker="."))
-        add_legend(ax, handles, [short(name) for name, _ in by_method])
+        add_legend(ax, handles, names)
         ax.set(xscale="log", xlabel="Training rows", ylabel="Test error", ylim=(0, None))
         ax.set_title(short(self.runs["data"].iloc[0]))
         sizes = sorted(set(self.runs["n"]))

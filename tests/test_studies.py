@@ -233,3 +233,9 @@ def test_a_run_that_kills_its_workers_is_a_failure_like_any_other(monkeypatch):
         assert "died in the same task" in run_study(study)["failure"][0]
     with pytest.raises(ValueError, match="has a function as a setting"):
         run_study(study, "unused")
+
+
+def test_a_plot_keeps_the_runs_of_two_algorithms_apart():
+    runs = pd.DataFrame({"algorithm": ["1", "1", "2", "2"], "error": [0.4, 0.4, 0.1, 0.1]})
+    display = rpdask.plotting.StudyDisplay(runs.assign(data="x", method="auto", n=50)).plot()
+    assert [bars.lines[0].get_ydata().tolist() for bars in display.ax_.containers] == [[0.4], [0.1]]
