@@ -1,5 +1,7 @@
 """The commands for data without labels: mixture and segment."""
 
+from pathlib import Path
+
 import click
 
 import rpdask
@@ -18,8 +20,30 @@ _WIDE = 200  # Features beyond which, if rows are fewer, one mixture is the wron
 @click.option(
     "-k", "--clusters", type=COUNT, metavar="N", help="Chosen from the data if not given."
 )
-@click.option("--ensemble", is_flag=True, help="For wide data: mixtures on random projections.")
-@together("model", _COVARIANCE, _SEARCH, option("--criterion", type=click.Choice(["cv", "bic"])))
+@click.option("--ensemble", is_flag=True, help="For wide data: a consensus of random projections.")
+@together(
+    "model",
+    _COVARIANCE,
+    _SEARCH,
+    option("--criterion", type=click.Choice(["cv", "bic"])),
+    option(
+        "--normalize",
+        type=click.Choice(["auto", "none", "log_cpm", "clr", "center"]),
+        help="With --ensemble: what is done to each row first.",
+    ),
+    option(
+        "--standardize",
+        is_flag=True,
+        default=None,
+        help="With --ensemble: give each feature unit variance.",
+    ),
+)
+@click.option(
+    "--report",
+    type=FILE,
+    help="Write an HTML page with the consensus, each row's confidence and the markers. "
+    "It implies --ensemble.",
+)
 @click.option("--save", type=FILE, help="Write the model, for rpdask predict.")
 @together(
     "roles",
@@ -41,6 +65,7 @@ def mixture(
     clusters: int | None,
     ensemble: bool,
     model: Options,
+    report: str | None,
     save: str | None,
     roles: Options,
     seed: int | None,
@@ -55,12 +80,18 @@ def mixture(
     Examples:
       rpdask mixture vote.arff --label Class -o clusters.csv
       rpdask mixture genes.tsv --genes-in-rows --ensemble -k 3 -o clusters.csv
+      rpdask mixture genes.tsv --genes-in-rows --report subtypes.html
     """
-    for path, other in (output, save), (save, output):
-        if path:
-            check_output(path, [data, other, roles.get("labels_file")])
-    if ensemble and (clusters is None or set(model) - {"covariance"}):
-        raise click.UsageError("--ensemble needs -k, and takes neither --search nor --criterion.")
+    outputs = [path for path in (output, save, report) if path]
+    for i, path in enumerate(outputs):
+        check_output(path, [data, roles.get("labels_file"), *outputs[:i]])
+    ensemble = ensemble or report is not None
+    if ensemble and {"search", "criterion"} & set(model):
+        raise click.UsageError("--ensemble and --report take neither --search nor --criterion.")
+    if not ensemble and {"normalize", "standardize"} & set(model):
+        raise click.UsageError("--normalize and --standardize need --ensemble.")
+    if model.get("normalize") == "none":
+        model["normalize"] = None
     from rpdask.jobs import clustering
     from rpdask.jobs.predicting import prediction_columns
     from rpdask.tables.writer import beside_ids, write_table
@@ -71,7 +102,7 @@ def mixture(
         say("With so many more features than rows, --ensemble usually does better.")
     where, seed = options.execution(cluster), options.seed_or_draw(seed)
     estimator = (
-        rpdask.RPEnsembleClustering(clusters or 2, **model, **where, random_state=seed)
+        rpdask.RPEnsembleClustering(clusters, **model, **where, random_state=seed)
         if ensemble
         else rpdask.MixtureModel(clusters, **model, **where, random_state=seed)
     )
@@ -83,6 +114,11 @@ def mixture(
     if output:
         write_table([beside_ids(table.ids, results)], output)
     click.echo(clustering.describe(fitted, X, results["cluster"], table.labels))
+    if report:
+        from rpdask.evaluation.cluster_report import write_cluster_report
+
+        write_cluster_report(report, Path(data).name, fitted, X, table)
+        say(f"Wrote {report}.")
 
 
 @click.command()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rpdask.automatic.model import Blend, RidgeBlocks
 from rpdask.automatic.ridge import Ridge
 from rpdask.automatic.views import LevelRange, View
+from rpdask.consensus.embedding import Embedding
 from rpdask.data.normalizing import Normalization
 from rpdask.data.scaling import Scaling
 from rpdask.ensemble.blocks import Blocks
@@ -105,6 +106,10 @@ MODELS: dict[str, Fields] = {
         **_EVERY_MODEL,
         "blocks": Blocks,
         "numbering": Array("blocks", "clusters"),
+        # A model from version 1 lacks these three.
+        "embedding": IfPresent(Embedding),
+        "stabilities": IfPresent(Array("clusters")),
+        "selection": IfPresent(dict),
         "labels": Array("rows"),
         "n_components": int,
     },
@@ -131,6 +136,9 @@ PARTS: dict[str, Part] = {
     "level range": Part(LevelRange, ("typical", "lowest", "highest")),
     "ridge blocks": Part(RidgeBlocks, ("scaling", "ridges", "n_blocks", "features", "support")),
     "ridge": Part(Ridge, ("coefficients", "intercepts", "precisions")),
+    "embedding": Part(
+        Embedding, ("normalization", "view", "features", "scaling", "axes", "deviations")
+    ),
     "mixture": Part(Mixture, ("weights", "means", "covariances", "chances")),
     "family": Part(Family, ("covariance", "floors", "level_counts")),
     "encoding": Part(Encoding, ("scaling", "floors", "search_floors", "levels")),

@@ -2,6 +2,7 @@
 
 from rpdask.ensemble.learners.base import Learner, TrainingShape
 from rpdask.ensemble.learners.discriminant import Linear, Quadratic
+from rpdask.ensemble.learners.kmeans import KMeans
 from rpdask.ensemble.learners.logistic import Logistic
 from rpdask.ensemble.learners.nearest import Nearest
 from rpdask.ensemble.learners.tree import Tree
@@ -30,6 +31,8 @@ def find_learner(name: str) -> type[Learner]:
         from rpdask.ensemble.learners.mixture import Clusters
 
         return Clusters
+    if name == "kmeans":
+        return KMeans
     if name not in BUILT_IN:
         raise LookupError(f"it needs the base learner {name!r}, which is not registered")
     return BUILT_IN[name]

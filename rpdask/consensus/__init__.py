@@ -1,0 +1,1 @@
+"""Ensemble clustering: embed the rows, cluster them in blocks, merge the blocks, and choose k."""
