@@ -20,7 +20,6 @@ from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
 
 _TINY = 1e-30
-_FARTHEST = 1e6  # A scaled value is pulled in to here, where float32 can still square it.
 _CELLS_AT_ONCE = 2**19
 _CELLS_IN_CACHE = 2**16
 
@@ -83,19 +82,29 @@ class Ridge:
         return rows.combine_features(self.coefficients).T + self.intercepts
 
     def kernel_scores(self, rows: Rows, features: Integers, support: Floats) -> Floats:
-        """Compute scores, from training rows of shape (len(features), n_train)."""
+        """Compute scores, from training rows of shape (len(features), n_train).
+
+        This is in float64. The rounding of float32 would depend on how the rows are chunked,
+        and now and then it would move a vote.
+        """
         assert self.precisions is not None
-        exponents = np.zeros((rows.n_rows, support.shape[1]), np.float32)
+        exponents = np.zeros((rows.n_rows, support.shape[1]))
+        new_lengths = np.zeros(rows.n_rows)
+        old_lengths = np.zeros(support.shape[1])
         used = np.flatnonzero(self.precisions[features])
-        for part in split(len(used), _CELLS_AT_ONCE // max(exponents.shape)):
+        for part in split(len(used), max(_CELLS_IN_CACHE // max(exponents.shape), 256)):
             places = used[part.start : part.stop]
-            precisions = self.precisions[features[places]]
-            new = np.clip(rows.gather(features[places], np.float32), -_FARTHEST, _FARTHEST)
-            old = support[places].astype(np.float32, copy=False)
-            exponents += (2 * precisions[:, None] * new).T @ old
-            exponents -= (precisions @ (new * new))[:, None]
-            exponents -= precisions @ (old * old)
-        return np.exp(np.minimum(exponents, 0)) @ self.coefficients.T + self.intercepts
+            precisions = self.precisions[features[places]].astype(np.float64)
+            new = rows.gather(features[places])
+            old = support[places].astype(np.float64)
+            weighted = 2 * precisions[:, None] * old
+            exponents += new.T @ weighted
+            new_lengths += precisions @ np.square(new, out=new)
+            old_lengths += precisions @ np.square(old, out=old)
+        exponents -= new_lengths[:, None]
+        exponents -= old_lengths
+        kernel = np.exp(np.minimum(exponents, 0, out=exponents), out=exponents)
+        return kernel @ self.coefficients.T + self.intercepts
 
 
 def fit_linear(data: TrainingSet, weights: Floats, penalties: Sequence[float]) -> list[Ridge]:
