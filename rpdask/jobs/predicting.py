@@ -16,7 +16,8 @@ from rpdask.messages import Option, OptionError, counted, examples
 from rpdask.tables import names
 from rpdask.tables.alignment import in_levels, read_aligned
 from rpdask.tables.formats.opening import naming_file
-from rpdask.tables.labels import clean_labels, find_groups
+from rpdask.tables.groups import find_groups
+from rpdask.tables.labels import clean_labels
 from rpdask.tables.preparation import Preparation, preparation_of
 from rpdask.tables.roles import Request
 from rpdask.tables.sample_sheet import SampleSheet, join_labels

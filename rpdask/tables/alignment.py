@@ -10,9 +10,9 @@ import pandas as pd
 from rpdask._files import PathLike
 from rpdask.messages import Message, Option, OptionError, counted, examples
 from rpdask.tables import names
-from rpdask.tables.building import build_from_columns
 from rpdask.tables.cells import Notation, as_text, respell, tidy_levels
 from rpdask.tables.formats.opening import naming_file, open_grid
+from rpdask.tables.genes_in_rows import build_from_columns
 from rpdask.tables.grid import Grid
 from rpdask.tables.roles import Request, looks_like_id, numbers_rows
 from rpdask.tables.table import Format, Table

@@ -7,11 +7,13 @@ from typing import Any
 from rpdask._files import PathLike
 from rpdask.execution.memory import check_memory
 from rpdask.messages import counted, examples
-from rpdask.tables import labels, names
+from rpdask.tables import labels, leaks, names
 from rpdask.tables.batches import ask_about_batches, with_batches
-from rpdask.tables.building import build_from_columns, build_from_rows
+from rpdask.tables.building import build_from_rows
 from rpdask.tables.formats.opening import naming_file, open_grid
+from rpdask.tables.genes_in_rows import build_from_columns
 from rpdask.tables.grid import Grid
+from rpdask.tables.groups import find_groups
 from rpdask.tables.roles import Request
 from rpdask.tables.sample_sheet import SampleSheet, join_labels
 from rpdask.tables.table import Format, Table
@@ -147,16 +149,16 @@ def read_table(
             table = with_batches(table, batch)
     if grid.genes_in_rows:
         kept = names.split_lists(request.keep, table.columns)
-        table = labels.without_coded_labels(table, kept)
+        table = leaks.without_coded_labels(table, kept)
     else:
         kept = [grid.names[j] for j in names.find_columns(request.keep, grid.names, "keep")]
     with naming_file(path):
         if id_column is not False and not grid.genes_in_rows:
-            labels.ask_about_hidden_ids(table, kept)
+            leaks.ask_about_hidden_ids(table, kept)
         if labelled:
             ask_about_batches(table, kept)
     if groups is None and labelled:
-        table = labels.find_groups(table)
+        table = find_groups(table)
     return replace(table, notes=[_summary(path, grid, table), *table.notes])
 
 
