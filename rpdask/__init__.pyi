@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import plotting as plotting
 from . import rpensemble as rpensemble
+from .cells.reading import read_cells as read_cells
 from .clusters.opening import job_script as job_script
 from .clusters.opening import open_cluster as open_cluster
 from .data.scale_check import ScaleWarning as ScaleWarning

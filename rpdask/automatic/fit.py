@@ -5,6 +5,9 @@
 3. Weigh the members by their held-out predictions (`targets.py`, `blend.py`).
 4. Share out the blocks by those weights, and fit them to all the rows (`refitting.py`).
 
+The discriminant (`all_rows.py`) is fitted to all the rows however many they are. On single-cell
+counts it is the only member, and there are no trials.
+
 The result is a `Blend` (`model.py`).
 """
 
@@ -14,11 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rpdask._typing import Floats, Integers
+from rpdask.automatic.all_rows import fit_to_all_rows
 from rpdask.automatic.blend import allot
-from rpdask.automatic.members import BlockMember, Member, Shape
+from rpdask.automatic.members import DISCRIMINANT, BlockMember, Member, Shape
 from rpdask.automatic.model import Blend
 from rpdask.automatic.pruning import prune
-from rpdask.automatic.refitting import Allotment, refit
+from rpdask.automatic.refitting import Allotment, FittedPart, refit
 from rpdask.automatic.samples import Sample
 from rpdask.automatic.targets import HeldOut, Target
 from rpdask.automatic.trials import Trial, collect, try_members
@@ -58,9 +62,11 @@ def fit_automatic(
     members: Sequence[Member],
     n_blocks: int,
     runner: Runner,
+    shape: Shape,
 ) -> AutomaticFit:
     """Try the members, weigh them, and fit `n_blocks` blocks in all."""
-    shape = Shape(*source.shape, n_classes=int(target.strata.max()) + 1)
+    if list(members) == [DISCRIMINANT]:
+        return _fit_discriminant_alone(source, target, groups, n_blocks, runner)
     rng = shuffler(runner.seed)
     views: dict[str, View] = {}
 
@@ -86,7 +92,12 @@ def fit_automatic(
 
     allotments = [Allotment(*pair) for pair in zip(trials, counts.tolist(), strict=True)]
     kept = [allotment for allotment in allotments if allotment.n_blocks]
-    parts = refit(kept, shape, reuse_or_take_sample, runner)
+    on_samples = [allotment for allotment in kept if allotment.trial.member != DISCRIMINANT]
+    parts = refit(on_samples, shape, reuse_or_take_sample, runner)
+    if n_left := n_blocks - sum(allotment.n_blocks for allotment in on_samples):
+        whole = fit_to_all_rows(source, target.strata, groups, n_left, runner, alone=False)
+        views[whole.view.name] = whole.view
+        parts.append(FittedPart(whole.view.name, whole.blocks, n_left * whole.importances))
     view_names = [part.view for part in parts]
     blend = Blend(
         views=[views[name] for name in dict.fromkeys(view_names)],
@@ -105,6 +116,19 @@ def fit_automatic(
     table["n_blocks"] = all_counts
     importances = as_shares(np.sum([part.importances for part in parts], axis=0))
     return AutomaticFit(prune(blend), importances, held_out, counts / n_blocks, table)
+
+
+def _fit_discriminant_alone(
+    source: RowSource, target: Target, groups: Integers | None, n_blocks: int, runner: Runner
+) -> AutomaticFit:
+    fitted = fit_to_all_rows(source, target.strata, groups, n_blocks, runner, alone=True)
+    row = _describe(DISCRIMINANT, fitted.view.n_outputs(source.shape[1]))
+    row["held_out_error"] = target.errors(fitted.held_out).item()
+    row["weight"] = 1.0
+    row["n_blocks"] = n_blocks
+    blend = Blend([fitted.view], [fitted.blocks], [fitted.view.name])
+    table = {column: [value] for column, value in row.items()}
+    return AutomaticFit(blend, fitted.importances, fitted.held_out, np.ones(1), table)
 
 
 def _feasible(
@@ -138,20 +162,27 @@ def _tabulate(trials: Sequence[Trial], sample: Sample, shape: Shape) -> dict[str
     rows = []
     for trial in trials:
         member = trial.member
-        row = {"base": member.base, "projection": member.projection, "scaling": member.view}
+        row = _describe(member, shape.n_features)
         if isinstance(member, BlockMember):
-            details = {
-                "weighting": "redrawn" if member.n_rounds > 1 else "equal",
-                "n_components": sample.n_components(member, sample.everything),
-                "block_size": member.n_candidates(min(shape.n_rows, member.max_rows(shape))),
-                "n_rounds": member.n_rounds,
-            }
-        else:
-            details = {
-                "weighting": member.weighting,
-                "n_components": shape.n_features,
-                "block_size": 1,
-                "n_rounds": 1,
-            }
-        rows.append(row | details)
+            row["n_components"] = sample.n_components(member, sample.everything)
+            row["block_size"] = member.n_candidates(min(shape.n_rows, member.max_rows(shape)))
+            row["n_rounds"] = member.n_rounds
+        rows.append(row)
     return {column: [row[column] for row in rows] for column in rows[0]}
+
+
+def _describe(member: Member, n_features: int) -> dict[str, Any]:
+    """Begin a member's row of the table, as if it made one fit to all of `n_features`."""
+    if isinstance(member, BlockMember):
+        weighting = "redrawn" if member.n_rounds > 1 else "equal"
+    else:
+        weighting = member.weighting
+    return {
+        "base": member.base,
+        "projection": member.projection,
+        "scaling": member.view,
+        "weighting": weighting,
+        "n_components": n_features,
+        "block_size": 1,
+        "n_rounds": 1,
+    }

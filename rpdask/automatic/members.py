@@ -8,8 +8,12 @@ from dataclasses import dataclass, replace
 from math import ceil, inf, sqrt
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from rpdask._typing import Integers
 from rpdask.automatic.ridge import Setting
+from rpdask.data.normalizing import count_nonzero
+from rpdask.data.sources import RowSource, spaced_rows
 from rpdask.ensemble.learners import BUILT_IN, Learner, TrainingShape
 
 _WIDE = 5  # Data are wide from this many features a row.
@@ -24,6 +28,14 @@ _MAX_GRAM_ROWS = 2500
 _MAX_SUPPORT_CELLS = 2**24  # Of the training rows that a kernel keeps.
 _MIN_SUPPORT_ROWS = 500
 
+# On single-cell counts, the members that fit samples take a hundred times as long as the
+# discriminant, and add nothing to it. Text has fewer words a row, and needs more of its features.
+_MIN_CELLS = 1000
+_MIN_GENES = 2000
+_MIN_COUNTS = 10**7
+_MIN_DETECTED = 200
+_MAX_DETECTED_SHARE = 0.5
+
 
 class Shape(NamedTuple):
     """The size of the training data."""
@@ -31,6 +43,17 @@ class Shape(NamedTuple):
     n_rows: int
     n_features: int
     n_classes: int
+    has_cells: bool = False  # Whether they are as large, sparse and deep as single-cell counts.
+
+    @classmethod
+    def of(cls, source: RowSource, strata: Integers) -> "Shape":
+        """Measure a source, from a few of its rows if it is large."""
+        n_rows, n_features = source.shape
+        has_cells = False
+        if n_rows >= _MIN_CELLS and n_features >= _MIN_GENES and n_rows * n_features >= _MIN_COUNTS:
+            n_detected = np.median(count_nonzero(source.take(spaced_rows(n_rows, 50))))
+            has_cells = bool(_MIN_DETECTED <= n_detected <= _MAX_DETECTED_SHARE * n_features)
+        return cls(n_rows, n_features, int(strata.max()) + 1, has_cells)
 
     @property
     def is_wide(self) -> bool:
@@ -131,7 +154,28 @@ class RidgeMember:
         return not self.has_kernel or n_cells <= _MAX_SUPPORT_CELLS
 
 
-Member: TypeAlias = BlockMember | RidgeMember
+@dataclass(frozen=True)
+class DiscriminantMember:
+    """A shrunk linear discriminant on screened features. It alone is fitted to all of many rows."""
+
+    base = "discriminant"
+    projection = "axis"
+    view = "standard"
+    weighting = "screened"
+    when = "many rows"
+    name = "discriminant"
+
+    def max_rows(self, shape: Shape) -> int:
+        """Set no limit on the rows."""
+        return shape.n_rows
+
+    def suits(self, shape: Shape) -> bool:
+        """Tell that its time and its size are bearable on any data."""
+        return True
+
+
+Member: TypeAlias = BlockMember | RidgeMember | DiscriminantMember
+DISCRIMINANT = DiscriminantMember()
 
 LINEAR = (Setting(penalty=0.01), Setting(penalty=0.1), Setting(penalty=1), Setting(penalty=10))
 SMOOTH = (Setting(penalty=0.01, gamma=1), Setting(penalty=0.3, gamma=1))
@@ -194,12 +238,16 @@ def classifier_members() -> list[Member]:
         for base in BUILT_IN
         if base not in mentioned
     ]
-    return [*CLASSIFIER_MEMBERS, *added]
+    return [*CLASSIFIER_MEMBERS, *added, DISCRIMINANT]
 
 
 def worth_trying(members: list[Member], shape: Shape) -> list[Member]:
     """Choose the members for data of this shape, when the user has not narrowed them."""
-    occasions = ("always",) if shape.is_wide else ("always", "narrow")
+    if shape.has_cells and DISCRIMINANT in members:
+        return [DISCRIMINANT]
+    occasions = ["always"] if shape.is_wide else ["always", "narrow"]
+    if shape.n_rows > MAX_ROWS:
+        occasions.append("many rows")
     return [member for member in members if member.when in occasions]
 
 

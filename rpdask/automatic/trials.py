@@ -7,7 +7,8 @@ from itertools import compress
 import numpy as np
 
 from rpdask._typing import Floats, Integers
-from rpdask.automatic.members import BlockMember, Member, RidgeMember
+from rpdask.automatic.all_rows import try_discriminant
+from rpdask.automatic.members import DISCRIMINANT, BlockMember, Member, RidgeMember
 from rpdask.automatic.ridge_tasks import run_ridges
 from rpdask.automatic.samples import NO_ROWS, Sample
 from rpdask.automatic.targets import HeldOut
@@ -85,7 +86,7 @@ def _held_out_rows(sample: Sample, folds: Sequence[Fold]) -> Integers:
 
 def _conclude(sample: Sample, member: Member, scores: _Scores, folds: Sequence[Fold]) -> Trial:
     """Choose a ridge's setting: that with the least squared error once its scores are stretched."""
-    if isinstance(member, BlockMember):
+    if not isinstance(member, RidgeMember):
         return Trial(member, scores.values[0], won=scores.won)
     truth = sample.target.matrix(_held_out_rows(sample, folds))
     centered = scores.values - scores.values.mean(axis=1, keepdims=True)
@@ -113,6 +114,9 @@ def _score(
         for member, results in zip(ridges, run_ridges(sample, ridges, folds, runner), strict=True):
             values = np.concatenate([result.scores for result in results], axis=1)
             scores[member] = _Scores(values, NO_ROWS)
+        if DISCRIMINANT in turn:
+            shares = [try_discriminant(sample, fold, runner.seed) for fold in folds]
+            scores[DISCRIMINANT] = _Scores(np.concatenate(shares)[None], NO_ROWS)
         if voters := [member for member in turn if isinstance(member, BlockMember)]:
             numbered = dict(enumerate(folds, first_fold + 1))
             scores.update(_vote(sample, voters, numbered, effort, runner))

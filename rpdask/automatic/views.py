@@ -6,6 +6,8 @@ A view is an optional transform, followed by a linear scaling of each feature:
 - "standard" gives each feature unit variance.
 - "rank" replaces each value by its rank among the training rows, which tames skew and outliers.
 - "row" puts each row on a scale of its own, so that its level and its depth do not matter.
+
+The discriminant has a view of its own, "screened", which holds only the features that it kept.
 """
 
 from dataclasses import dataclass, replace
@@ -69,6 +71,8 @@ class View:
             return X
         if self.features is not None:
             X = X[:, self.features]
+        if self.name == "screened":
+            return X
         if not isinstance(X, np.ndarray):
             return self._transform(X.toarray() if self.centers else X)
         transformed = np.empty(X.shape, dtype, order="F")
@@ -87,8 +91,10 @@ class View:
 
     def fits(self, n_features: int) -> bool:
         """Tell whether a view from a file suits rows of this width."""
+        if self.features is not None and not np.isin(self.features, range(n_features)).all():
+            return False
         if self.knots is None:
-            return self.name in ("raw", "standard", "row")
+            return self.name in ("raw", "standard", "row", "screened")
         return self.knots.shape[:-1] == (self.n_outputs(n_features),) and self.knots.shape[-1] > 1
 
     def _transform(self, X: Matrix) -> Matrix:

@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from rpdask.cli.options import COUNT, FILE, Options, option, say, together
 from rpdask.cli.spelling import spell_for
 
 if TYPE_CHECKING:
+    from rpdask.cells.reading import Cells
     from rpdask.jobs.fitting import Say
     from rpdask.tables.table import Table
 
@@ -126,10 +128,12 @@ def evaluate(
     inputs = [data, test, roles.get("labels_file"), of_test.get("test_labels"), cluster.get("kind")]
     if report:
         check_output(report, [*inputs, study.get("checkpoint")])
+    from rpdask.cells.reading import Cells
     from rpdask.evaluation.result import prepare_folder
     from rpdask.evaluation.splitting import check_can_fill
     from rpdask.evaluation.summary import Origin
     from rpdask.jobs.fitting import describe_normalization
+    from rpdask.jobs.large_files import sample_for_study
     from rpdask.jobs.predicting import checking_scale
 
     notes: list[str] = []
@@ -139,7 +143,9 @@ def evaluate(
         say(note)
 
     table, left_out = supervised.read_labelled(data, roles, form, model, tell)
-    if n_missing := int(table.numbers.isna().to_numpy().sum()):
+    if isinstance(table, Cells):
+        table = sample_for_study(table, tell)
+    elif n_missing := int(table.numbers.isna().to_numpy().sum()):
         tell(f"Missing cells, filled with each training set's medians: {n_missing:,}.")
     if "n_folds" in study and table.groups is not None and not test:  # Only a default may shrink.
         check_can_fill(study["n_folds"], table.groups.nunique(), "group")
@@ -175,18 +181,33 @@ def evaluate(
 
 
 def _read_test(
-    path: str, train: "Table", given: Options, of_test: Options, small: list[str], tell: "Say"
-) -> "Table":
+    path: str,
+    train: "Table | Cells",
+    given: Options,
+    of_test: Options,
+    small: list[str],
+    tell: "Say",
+) -> "Table | Cells":
+    from rpdask.cells.reading import Cells, table_of
     from rpdask.evaluation.samples import with_columns_of
-    from rpdask.jobs import fitting, predicting
+    from rpdask.jobs import fitting, large_files, predicting
     from rpdask.tables.labels import keep_classes
 
     if "test_labels" in of_test:
         given = given | {"labels_file": of_test["test_labels"]}
-    test = predicting.read_like(path, train, given, tell, "fill_absent" in of_test)
+    fill_absent = "fill_absent" in of_test
+    rows: Table | Cells
+    if isinstance(train, Cells):
+        rows = large_files.read_cells_like(path, train, given, fill_absent, tell)
+    else:
+        rows = predicting.read_like(path, train, given, tell, fill_absent)
+    test = table_of(rows)
     if "classes" in given:
         test = keep_classes(test, given["classes"], require_all=False)
-    return with_columns_of(fitting.without_classes(test, small, tell), train)
+    test = fitting.without_classes(test, small, tell)
+    if isinstance(rows, Cells):
+        return large_files.sample_for_study(replace(rows, table=test), tell)
+    return with_columns_of(test, table_of(train))
 
 
 def _command(words: list[str], seed: int) -> str:

@@ -35,7 +35,7 @@ class _Commands(click.Group):
             cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
         except MemoryError as error:
             cause = f"Out of memory. {error}"
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError, ImportError) as error:
             cause = explain(error, self.commands.get(context.invoked_subcommand or ""))
         raise click.ClickException(cause)
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +15,7 @@ from rpdask.cli.options import COUNT, FILE, Options, option, say, together
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
+    from rpdask.cells.reading import Cells
     from rpdask.tables.table import Table
 
 
@@ -34,6 +36,13 @@ FILL_ABSENT = option(
 ANY_SCALE = option(
     "--any-scale", is_flag=True, default=None, help="Accept values far from those of training."
 )
+_LAYER = option("--layer", metavar="NAME", help="Of h5ad or zarr: a layer, or 'raw', instead of X.")
+_unassigned = click.option(
+    "--unassigned",
+    type=click.FloatRange(0, 1, max_open=True),
+    metavar="RATE",
+    help="Leave rows unassigned that are unlike every class, with this rate of false alarms.",
+)
 ROLES = together(
     "roles",
     option("--label", metavar="COLUMN", help="The classes: a name, a number from 1, or 'last'."),
@@ -51,6 +60,7 @@ ROLES = together(
     options.COLUMNS,
     options.ENCODE,
     options.KEEP,
+    _LAYER,
     option("--min-class-size", type=COUNT, metavar="N", help="Leave out smaller classes."),
 )
 MODEL = together(
@@ -89,6 +99,7 @@ MODEL = together(
     "--panel", "panels", type=COUNT, metavar="N", help="Save a model that needs only N features."
 )
 @click.option("--features", type=FILE, help="Also write the table of features: a .csv or .tsv.")
+@_unassigned
 @options.seed
 @click.option("--checkpoint", type=FILE, help="Record progress here, and resume from it.")
 @options.file_format
@@ -101,6 +112,7 @@ def fit(
     model: Options,
     panels: int | None,
     features: str | None,
+    unassigned: float | None,
     seed: int | None,
     checkpoint: str | None,
     form: Options,
@@ -108,34 +120,45 @@ def fit(
 ) -> None:
     """Fit a model to a table, and save it.
 
-    DATA is CSV or TSV (gzipped too), Excel, Parquet or ARFF.
+    DATA is CSV or TSV (gzipped too), Excel, Parquet or ARFF; or h5ad, zarr or a 10x folder.
 
     \b
     Examples:
       rpdask fit samples.csv --label diagnosis -o model.rpd
       rpdask fit genes.tsv --genes-in-rows --labels classes.csv -o model.rpd
+      rpdask fit cells.h5ad --label cell_type --unassigned 0.05 -o model.rpd
       rpdask fit big.parquet --base knn --cluster slurm --jobs 8 -o model.rpd
     """
     inputs = [data, roles.get("labels_file"), checkpoint, cluster.get("kind")]
     check_output(output, inputs)
     if features:
         check_output(features, [*inputs, output])
+    from rpdask.cells.formats import cell_format
+    from rpdask.cells.reading import Cells
     from rpdask.jobs.fitting import fit_table
+    from rpdask.jobs.large_files import sample_for_study
 
-    table, _ = read_labelled(data, roles, form, model, say)
+    table, _ = read_labelled(data, roles, form, model, say, _scratch_folder(output, cluster))
+    if unassigned is not None:
+        model["unassigned"] = unassigned
+    elif cell_format(data) and not model.get("regress"):
+        model["unassigned"] = 0.0  # New cells are often of new types, so predict can always tell.
     if checkpoint is None:  # A checkpoint keeps the seed that it drew, so that a rerun resumes.
         seed = options.seed_or_draw(seed)
     estimator = build_estimator(model, table, seed, cluster).set_params(checkpoint=checkpoint)
     with options.opened(cluster):
         start = time.perf_counter()
+        studied = table
+        if isinstance(table, Cells) and (panels or features):
+            studied = sample_for_study(table, say)
         if panels is None:
             fitted = fit_table(estimator, table, say)
         else:
-            fitted = _fit_panel(estimator, table, panels)
+            fitted = _fit_panel(estimator, studied, panels)
         seconds = time.perf_counter() - start
         rpdask.save(fitted.set_params(n_jobs=None, progress=None, checkpoint=None), output)
         if features:
-            _write_features(estimator, table, panels, features)
+            _write_features(estimator, studied, panels, features)
     if hasattr(fitted, "members_"):
         chosen = fitted.members_.query("n_blocks > 0").drop(columns="held_out_error")
         say("The members that the automatic ensemble chose, and their shares of the votes:")
@@ -143,7 +166,7 @@ def fit(
     say(f"Fitted in {seconds:.1f} s, and wrote {output}. For its error, run rpdask evaluate.")
 
 
-def _fit_panel(estimator: "BaseEstimator", table: "Table", size: int) -> "BaseEstimator":
+def _fit_panel(estimator: "BaseEstimator", table: "Table | Cells", size: int) -> "BaseEstimator":
     from rpdask.jobs.fitting import describe_model
     from rpdask.messages import counted, examples
 
@@ -159,14 +182,16 @@ def _fit_panel(estimator: "BaseEstimator", table: "Table", size: int) -> "BaseEs
 
 
 def _write_features(
-    estimator: "BaseEstimator", table: "Table", panel_size: int | None, path: str
+    estimator: "BaseEstimator", table: "Table | Cells", panel_size: int | None, path: str
 ) -> None:
     """One fit cannot tell how stable a ranking is, so this takes one repeat of folds."""
+    from rpdask.cells.reading import Cells, table_of
     from rpdask.tables.writer import write_table
 
-    result = rpdask.evaluate(
-        estimator, replace(table, batches=None), n_repeats=1, panels=panel_size or ()
-    )
+    rows: Table | Cells = replace(table_of(table), batches=None)
+    if isinstance(table, Cells):
+        rows = replace(table, table=table_of(rows))
+    result = rpdask.evaluate(estimator, rows, n_repeats=1, panels=panel_size or ())
     write_table([result.features], path)
     say(f"Wrote {path}, from {result.findings.splits.describe()}.")
     if not result.beats_chance:
@@ -184,49 +209,74 @@ def _write_features(
     options.COLUMNS,
     FILL_ABSENT,
     ANY_SCALE,
+    _LAYER,
 )
+@_unassigned
 @options.file_format
-@click.option("--threads", type=COUNT, metavar="N")
+@options.cluster
 @options.quiet
 def predict(
-    model: str, data: str, output: str | None, roles: Options, form: Options, threads: int | None
+    model: str,
+    data: str,
+    output: str | None,
+    roles: Options,
+    unassigned: float | None,
+    form: Options,
+    cluster: Options,
 ) -> None:
-    """Predict the rows of a table, which may be larger than memory.
+    """Predict the rows of a table or of a file of cells, which may be larger than memory.
 
     Columns are matched by name. The output keeps the rows' IDs and order.
 
     \b
-    Example:
+    Examples:
       rpdask predict model.rpd new.csv -o predictions.csv
+      rpdask predict model.rpd atlas.h5ad --cluster slurm --jobs 8 -o predictions.parquet
     """
     if output:
-        check_output(output, [model, data])
-    from rpdask.jobs.predicting import predict_file
+        check_output(output, [model, data, cluster.get("kind")])
+    from rpdask.jobs.file_to_file import predict_to_file
     from rpdask.messages import counted
-    from rpdask.tables.table import Format
-    from rpdask.tables.writer import write_table
 
     fitted = rpdask.load(model)
-    vars(fitted).update(n_jobs=threads, progress=options.wants_progress() and None)
-    n_rows = write_table(predict_file(fitted, data, Format(**form), say, **roles), output)
+    vars(fitted).update(options.execution(cluster), progress=options.wants_progress() and None)
+    if unassigned is not None:
+        if not hasattr(fitted, "novelty_"):
+            raise click.UsageError(f"{model} cannot tell unusual rows. Fit it with --unassigned.")
+        fitted.unassigned = unassigned
+    with options.opened(cluster):
+        n_rows = predict_to_file(
+            fitted, data, output, roles, form, _scratch_folder(output, cluster), say
+        )
     say(f"Predicted {counted(n_rows, 'row')}{f', and wrote {output}' if output else ''}.")
 
 
+def _scratch_folder(output: str | None, cluster: Options) -> Path | None:
+    """Choose a folder for temporary files that has room, and that any workers can see."""
+    if output and (Path(output).is_file() or not Path(output).exists()):
+        return Path(output).parent
+    return Path() if "kind" in cluster else None
+
+
 def read_labelled(
-    data: str, roles: Options, form: Options, model: Options, tell: Any
+    data: str, roles: Options, form: Options, model: Options, tell: Any, scratch: Path | None = None
 ) -> tuple[Any, list[str]]:
-    """Give the table, and the classes that were left out of it."""
+    """Give the table or the cells, and the classes that were left out of it."""
     from rpdask.jobs import fitting
+    from rpdask.jobs.large_files import open_for_fit
     from rpdask.tables.labels import with_amounts
 
-    arguments = {name: value for name, value in roles.items() if name != "min_class_size"}
-    table = rpdask.read_table(data, **arguments, **form)
+    reading = {name: value for name, value in roles.items() if name != "min_class_size"} | form
+    cells = open_for_fit(data, reading, scratch)
+    table = rpdask.read_table(data, **reading) if cells is None else cells.table
     for note in table.notes:
         tell(note)
     if model.get("regress"):
-        return with_amounts(table), []
-    small = fitting.check_classes(table, roles.get("min_class_size", 1), tell)
-    return fitting.without_classes(table, small, tell), small
+        table, small = with_amounts(table), []
+    else:
+        small = fitting.check_classes(table, roles.get("min_class_size", 1), tell)
+        table = fitting.without_classes(table, small, tell)
+    return table if cells is None else replace(cells, table=table), small
 
 
 def build_estimator(model: Options, table: Any, seed: int | None, cluster: Options) -> Any:

@@ -6,14 +6,14 @@ be normalised wherever it is.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from rpdask._typing import Floats, Integers, Matrix
-from rpdask.data.sources import ChunkFunction, Result, RowSource
+from rpdask.data.chunks import Chunks
+from rpdask.data.sources import RowSource, spaced_rows
 from rpdask.execution.memory import check_memory
 from rpdask.messages import Message, Option, OptionError
 
@@ -21,6 +21,7 @@ NORMALIZATIONS = ("log_cpm", "clr", "center")
 
 # What tells sequencing counts from word counts, pixels, genotypes and questionnaires.
 _MIN_COUNT_FEATURES = 200
+_MAX_LOGARITHM = 25
 _MAX_FRACTIONS = 0.25  # Filled cells, and reads that were shared among genes, are not whole.
 _MIN_DEPTH = 500
 _MIN_PEAK = 10  # A row's largest count, over its mean count that is not zero.
@@ -75,7 +76,7 @@ def choose_normalization(wanted: object, source: RowSource) -> Normalization:
         )
     n_rows, n_features = source.shape
     if wanted == "auto":
-        inspected = np.unique(np.linspace(0, n_rows - 1, _ROWS_TO_INSPECT).astype(np.int64))
+        inspected = spaced_rows(n_rows, _ROWS_TO_INSPECT)
         wanted = "log_cpm" if looks_like_counts(source.take(inspected)) else None
     return Normalization(wanted, total=float(n_features))
 
@@ -93,6 +94,13 @@ def looks_like_counts(X: Matrix) -> bool:
     return bool(np.median(totals) >= _MIN_DEPTH and np.median(peaks) >= _MIN_PEAK)
 
 
+def looks_like_logs(X: Matrix) -> bool:
+    """Recognise logarithms of counts: small values, most of which are not whole."""
+    values = X[X != 0] if isinstance(X, np.ndarray) else X.data
+    is_small = values.size > 0 and values.max() < _MAX_LOGARITHM
+    return bool(is_small and np.mean(values != np.round(values)) > 0.5)
+
+
 class NormalizedSource(RowSource):
     """Another source's rows, normalised as they are asked for."""
 
@@ -102,10 +110,8 @@ class NormalizedSource(RowSource):
         self.shape = source.shape
         self.is_sparse = source.is_sparse and normalization.kind in (None, "log_cpm")
 
-    def map_chunks(self, function: ChunkFunction[Result], shared: object = None) -> list[Result]:
-        return self._source.map_chunks(
-            partial(_on_normalized, self._normalization, function), shared
-        )
+    def chunks(self) -> Chunks:
+        return self._source.chunks().then(self._normalization.apply)
 
     def take(self, rows: Integers) -> Matrix:
         return self._normalization.apply(self._source.take(rows))
@@ -144,16 +150,6 @@ def scale_each_row(
 def reciprocals(values: Floats) -> Floats:
     """Compute 1 / x, with 0 for an x that is zero or too small to invert."""
     return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 1e-300)
-
-
-def _on_normalized(
-    normalization: Normalization,
-    function: ChunkFunction[Result],
-    chunk: Matrix,
-    numbers: range,
-    shared: object,
-) -> Result:
-    return function(normalization.apply(chunk), numbers, shared)
 
 
 def _float_type(X: Matrix) -> Any:

@@ -85,12 +85,19 @@ class RowSpace(Space):
         return bool(np.linalg.norm(found - expected) <= _TOLERANCE * np.linalg.norm(expected))
 
 
+def saves_work(
+    shape: tuple[int, int], n_stored: int, kind: ProjectionKind, n_components: int
+) -> bool:
+    """Tell whether rows are so few and so wide that a search among them is quicker."""
+    n, p = shape
+    wide = p > 1.5 * n + n_components and n <= _MAX_ROWS and n * n <= 100 * n_stored
+    return wide and kind in ("gaussian", "haar")
+
+
 @one_blas_thread()
 def cheapest_space(rows: Rows, kind: ProjectionKind, n_components: int) -> Space:
     """Choose the row space where it saves work and loses nothing, and else the features."""
-    n, p = rows.shape
-    wide = p > 1.5 * n + n_components and n <= _MAX_ROWS and n * n <= 100 * rows.n_stored
-    if wide and kind in ("gaussian", "haar"):
+    if saves_work(rows.shape, rows.n_stored, kind, n_components):
         space = row_space(rows, kind, n_components)
         if space.is_faithful():
             return space

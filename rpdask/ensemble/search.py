@@ -7,7 +7,7 @@ import numpy as np
 from rpdask._typing import Integers, Keys
 from rpdask.data.scaling import Scaling
 from rpdask.ensemble.blocks import Blocks, join
-from rpdask.ensemble.learners.base import Learner
+from rpdask.ensemble.learners.base import Learner, Rules
 from rpdask.ensemble.projections import Projections, concatenate
 from rpdask.ensemble.space import Space
 from rpdask.execution.batches import split
@@ -83,13 +83,12 @@ class Search:
 
 def fit_blocks(search: Search, indices: range) -> Blocks:
     """Fit the blocks with these indices. Every executor calls this, and nothing else."""
-    keys = child_keys(np.array(search.seed, np.uint64), indices)
-    drawing_keys, learning_keys, lifting_keys = child_keys(keys, range(3)).T
+    drawing_keys, learning_keys, lifting_keys = block_keys(search.seed, indices)
     per_call = _CELLS_PER_CALL // search.space.cells_per_candidate
     known = np.array([search.known_winners.get(index, -1) for index in indices])
     winners, projections = _find_winners(search, known, drawing_keys, learning_keys, per_call)
     parts = []
-    for group in split(len(keys), per_call):
+    for group in split(len(indices), per_call):
         stop_if_cancelled()
         some = slice(group.start, group.stop)
         parts.append(
@@ -98,6 +97,19 @@ def fit_blocks(search: Search, indices: range) -> Blocks:
             )
         )
     return join(parts)
+
+
+def block_keys(seed: int, indices: range) -> Keys:
+    """Derive each block's keys for drawing, learning and lifting, of shape (3, n_blocks)."""
+    return child_keys(child_keys(np.array(seed, np.uint64), indices), range(3)).T
+
+
+def narrowed(learner: Learner, projections: Projections, rules: Rules) -> tuple[Projections, Rules]:
+    """Keep only those directions of the winners that their rules use."""
+    if projections.weights is None:
+        return projections, rules
+    directions, rules = learner.narrow(rules)
+    return projections if directions is None else projections.followed_by(directions), rules
 
 
 def _fit_winners(
@@ -121,10 +133,7 @@ def _fit_winners(
         return Blocks(
             search.scaling, learner, Projections(picked, None), {}, votes, errors, winners
         )
-    if projections.weights is not None:
-        directions, rules = learner.narrow(rules)
-        if directions is not None:
-            projections = projections.followed_by(directions)
+    projections, rules = narrowed(learner, projections, rules)
     projections = search.space.lift(projections, lifting_keys)
     votes = votes.take(search.positions, axis=1)
     return Blocks(search.scaling, learner, projections, rules, votes, errors, winners)

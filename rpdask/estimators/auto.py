@@ -10,12 +10,13 @@ from rpdask._typing import Integers, Matrix, RandomStateLike, Votes
 from rpdask.automatic.fit import DEFAULT_BLOCKS
 from rpdask.automatic.members import classifier_members
 from rpdask.automatic.targets import Classes
-from rpdask.data.sources import MemorySource
+from rpdask.data.sources import RowSource
 from rpdask.estimators import inputs
 from rpdask.estimators.automatic import AutomaticMixin
 from rpdask.estimators.base import all_or_nothing, public
 from rpdask.estimators.decision import check_risk
-from rpdask.estimators.voter import Voter
+from rpdask.estimators.large_inputs import check_source
+from rpdask.estimators.voter import Voter, check_rate
 
 
 @public
@@ -36,8 +37,8 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
         "center" subtracts the row's mean. "auto" is "log_cpm" for raw sequencing counts, and
         otherwise None.
     bases : sequence of str, default=None
-        Try only members with these of "ridge", "kernel", "lda", "logistic", "qda", "knn" and
-        "tree". None tries those that suit the data.
+        Try only members with these of "ridge", "kernel", "lda", "logistic", "qda", "knn", "tree"
+        and "discriminant". None tries those that suit the data.
     projections : sequence of {"gaussian", "axis"}, default=None
         Try only members with these projections.
     scalings : sequence of {"raw", "standard", "rank", "row"}, default=None
@@ -49,6 +50,9 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
         The classes' probabilities among new rows. None takes their shares of `y`.
     costs : array-like of shape (n_classes,) or (n_classes, n_classes), or dict, default=None
         The cost of an error in each true class, or a matrix by true and then predicted class.
+    unassigned : float, default=None
+        A rate of false alarms, such as 0.05. `predict` then gives `unassigned_label_` to rows that
+        are unlike every class, and to that share of ordinary rows. 0 only enables `unusualness`.
     blocks_per_task : "auto" or int, default="auto"
         The most blocks in a Dask task. It never changes the result.
     n_jobs : int, default=None
@@ -109,6 +113,7 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
         max_components: int | None = None,
         priors: Any = None,
         costs: Any = None,
+        unassigned: float | None = None,
         blocks_per_task: int | str = "auto",
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -123,6 +128,7 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
         self.max_components = max_components
         self.priors = priors
         self.costs = costs
+        self.unassigned = unassigned
         self.blocks_per_task = blocks_per_task
         self.n_jobs = n_jobs
         self.progress = progress
@@ -136,7 +142,7 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
-            The training rows.
+            The training rows. Large Dask collections and `read_cells` data are never gathered.
         y : array-like of shape (n_samples,)
             Their classes.
         groups : array-like of shape (n_samples,), default=None
@@ -148,13 +154,19 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
         self : AutoRPEnsembleClassifier
             The fitted estimator.
         """
-        X, y = inputs.in_memory(X, y)
-        source = MemorySource(inputs.check_rows(self, X, reset=True))
+        check_rate(self.unassigned)
+        source = check_source(self, X)
+        (y,) = inputs.in_memory(y)
         self.classes_, labels = inputs.encode_classes(inputs.check_targets(y, source.shape[0]))
         target = Classes(labels, check_risk(self, self.classes_, labels))
         fitted = self._fit_members(source, target, groups, classifier_members())
         self.sharpness_, self.offsets_ = target.calibrate(fitted.held_out, fitted.weights)
         return self
+
+    def _fit_novelty(
+        self, source: RowSource, labels: Integers, groups: Integers | None, seed: int
+    ) -> None:
+        Voter._fit_novelty(self, source, labels, groups, seed)
 
     @property
     def _n_voters(self) -> int:
@@ -169,3 +181,6 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
 
     def _count_votes(self, X: Matrix) -> Integers:
         return self.blend_.count_votes(self._normalize(X), len(self.classes_))
+
+    def _is_consistent(self) -> bool:
+        return super()._is_consistent() and self._has_consistent_novelty()

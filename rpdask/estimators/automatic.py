@@ -8,10 +8,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from rpdask._files import PathLike
-from rpdask._typing import Matrix, RandomStateLike
+from rpdask._typing import Integers, Matrix, RandomStateLike
 from rpdask._validation import check_count
 from rpdask.automatic.fit import AutomaticFit, fit_automatic
-from rpdask.automatic.members import Member, Shape, within_components, worth_trying
+from rpdask.automatic.members import (
+    DISCRIMINANT,
+    MAX_ROWS,
+    Member,
+    Shape,
+    within_components,
+    worth_trying,
+)
 from rpdask.automatic.targets import Target
 from rpdask.data.normalizing import Normalization, NormalizedSource, choose_normalization
 from rpdask.data.sources import RowSource
@@ -66,18 +73,22 @@ class AutomaticMixin:
     ) -> AutomaticFit:
         n_blocks = check_count("n_blocks", self.n_blocks, MAX_BLOCKS)
         options = check_run_options(self)
-        shape = Shape(*source.shape, n_classes=int(target.strata.max()) + 1)
+        shape = Shape.of(source, target.strata)
         members = self._choose_members(known, shape)
         group_indices = inputs.encode_groups(inputs.in_memory(groups)[0], shape.n_rows)
         self.normalization_ = choose_normalization(self.normalize, source)
-        check_automatic_memory(source, self.normalization_)
+        if members != [DISCRIMINANT]:  # That holds no sample of the rows.
+            check_automatic_memory(source, self.normalization_)
         normalized = NormalizedSource(source, self.normalization_)
 
         def digest_data() -> str:
             return f"{normalized.fingerprint()} {digest(target.strata)}"
 
         with open_runner(options, digest_data) as runner:
-            fitted = fit_automatic(normalized, target, group_indices, members, n_blocks, runner)
+            fitted = fit_automatic(
+                normalized, target, group_indices, members, n_blocks, runner, shape
+            )
+            self._fit_novelty(normalized, target.strata, group_indices, runner.seed)
         self.blend_ = fitted.blend
         self.table_: dict[str, Any] = fitted.table
         self.feature_importances_ = fitted.importances
@@ -87,6 +98,8 @@ class AutomaticMixin:
         if all(getattr(self, name) is None for name in (*_NARROWING, "max_components")):
             return worth_trying(known, shape)
         members = known
+        if shape.n_rows <= MAX_ROWS and not shape.has_cells and self.bases is None:
+            members = [member for member in known if member != DISCRIMINANT]
         for argument, attribute in _NARROWING.items():
             given = getattr(self, argument)
             if given is None:
@@ -111,6 +124,11 @@ class AutomaticMixin:
                 names=sorted({f"{x.base}/{x.projection}/{x.view}" for x in known}),
             )
         return members
+
+    def _fit_novelty(
+        self, source: RowSource, labels: Integers, groups: Integers | None, seed: int
+    ) -> None:
+        """Do nothing. A classifier overrides this."""
 
     def _normalize(self, X: Matrix) -> Matrix:
         return self.normalization_.apply(X)

@@ -16,7 +16,11 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from rpdask._typing import Matrix
 from rpdask._validation import check_n_jobs
+from rpdask.cells.reading import Cells
+from rpdask.data.scale_check import N_NEW_ROWS
+from rpdask.data.sources import ChunkedSource
 from rpdask.estimators.inputs import check_rows, summarize_training_rows, warn_of_other_scale
+from rpdask.estimators.large_inputs import few_rows, in_models_columns, open_rows
 from rpdask.execution.batches import split
 from rpdask.execution.executors import local_executor
 from rpdask.persistence.migrations import state_from_version_1
@@ -79,7 +83,7 @@ class TakesSparse:
 def all_or_nothing(fit: Method) -> Method:
     """Make `fit` forget the last fit if it succeeds, and change nothing if it fails.
 
-    The fit then also takes a `Table`, and keeps a summary of its training values.
+    The fit then also takes a `Table` or `Cells`, and keeps a summary of its training values.
     """
 
     @wraps(fit)
@@ -91,6 +95,8 @@ def all_or_nothing(fit: Method) -> Method:
                     delattr(self, name)
             if args and isinstance(args[0], Table):
                 _fit_to_table(fit, self, *args, **options)
+            elif args and isinstance(args[0], Cells):
+                _fit_to_cells(fit, self, *args, **options)
             else:
                 fit(self, *args, **options)
             summarize_training_rows(self)
@@ -107,10 +113,7 @@ def _fit_to_table(
     fit: Callable[..., Any], estimator: Any, table: Table, y: Any = None, *args: Any, **options: Any
 ) -> None:
     """Fit to a table's features, and to its labels and groups unless others are given."""
-    if y is None and table.labels is not None:
-        y = with_amounts(table).labels if is_regressor(estimator) else table.labels
-    if has_fit_parameter(estimator, "groups") and not args and options.get("groups") is None:
-        options["groups"] = table.groups
+    y = _add_labels(estimator, table, y, args, options)
     estimator.preparation_ = Preparation.learn(table)
     for name, value in options.items():
         if isinstance(value, Table):  # Validation rows.
@@ -120,18 +123,40 @@ def _fit_to_table(
     estimator.preparation_ = replace(estimator.preparation_, normalize=normalize)
 
 
+def _fit_to_cells(
+    fit: Callable[..., Any], estimator: Any, cells: Cells, y: Any = None, *args: Any, **options: Any
+) -> None:
+    """Fit to cells as to a table."""
+    y = _add_labels(estimator, cells.table, y, args, options)
+    fit(estimator, cells.X, y, *args, **options)
+    preparation = cells.preparation()
+    estimator.preparation_ = replace(preparation, normalize=getattr(estimator, "normalize_", None))
+
+
+def _add_labels(
+    estimator: Any, table: Table, y: Any, args: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    """Return the labels, and put the groups among the options, unless others are given."""
+    if has_fit_parameter(estimator, "groups") and not args and options.get("groups") is None:
+        options["groups"] = table.groups
+    if y is None and table.labels is not None:
+        return with_amounts(table).labels if is_regressor(estimator) else table.labels
+    return y
+
+
 def lazy_on_dask(method: Method) -> Method:
-    """Make a method of rows X take a `Table`, and be lazy on a Dask array or frame."""
+    """Make a method of rows X take a `Table` or `Cells`, and be lazy on a Dask array or frame."""
 
     @wraps(method)
     def dispatched(self: Any, X: Any) -> Any:
         check_is_fitted(self)
         if isinstance(X, Table):
             X = prepare_for(self, X)
+        if isinstance(X, Cells | ChunkedSource):
+            return _on_source(self, method.__name__, X.X if isinstance(X, Cells) else X)
         if not dask.is_dask_collection(X):
             return method(self, X)
-        serial = copy.copy(self)
-        vars(serial).update(n_jobs=1, progress=False)
+        serial = serial_copy(self)
         model, name = dask.delayed(serial, traverse=False), method.__name__
         if hasattr(X, "map_partitions"):
             meta = _on_partition(X._meta, serial, name)
@@ -143,6 +168,26 @@ def lazy_on_dask(method: Method) -> Method:
         return X.rechunk({1: -1}).map_blocks(_on_chunk, model, name, meta=meta, **shape)
 
     return cast(Method, dispatched)
+
+
+def serial_copy(model: Any, checked: bool = False) -> Any:
+    """Copy a model for use in tasks. If their rows are `checked` already, it checks them less."""
+    serial = copy.copy(model)
+    vars(serial).update(n_jobs=1, progress=False)
+    if checked:
+        for name in "feature_names_in_", "preparation_", "value_summary_":
+            vars(serial).pop(name, None)
+    return serial
+
+
+def _on_source(model: Any, method: str, source: ChunkedSource) -> NDArray[Any]:
+    source = in_models_columns(model, open_rows(model, source))
+    warn_of_other_scale(model, few_rows(source, N_NEW_ROWS))
+    return np.concatenate(source.map_chunks(_call, (serial_copy(model, checked=True), method)))
+
+
+def _call(rows: Matrix, numbers: range, shared: tuple[Any, str]) -> Any:
+    return _on_chunk(rows, *shared)
 
 
 def _on_chunk(rows: Any, model: Any, method: str) -> Any:

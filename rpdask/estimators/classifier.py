@@ -1,60 +1,27 @@
 """The random-projection ensemble classifier."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
 from dask.delayed import Delayed
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
 from rpdask._files import PathLike
 from rpdask._typing import Floats, Matrix, RandomStateLike, Votes
 from rpdask.data.seeds import draw_seed
-from rpdask.data.sources import stack_rows
 from rpdask.ensemble import voting
 from rpdask.ensemble.importance import importances
-from rpdask.ensemble.learners import Learner, TrainingShape
-from rpdask.ensemble.learners.external import External, by_class_index
-from rpdask.ensemble.learners.nearest import order_by_content
 from rpdask.ensemble.projections import ProjectionKind
 from rpdask.ensemble.search import fit_blocks
-from rpdask.estimators import inputs
 from rpdask.estimators.base import all_or_nothing, public
-from rpdask.estimators.decision import check_risk
+from rpdask.estimators.problem import check_problem
 from rpdask.estimators.settings import (
-    check_components,
-    check_ensemble,
-    check_error_estimate,
     check_run_options,
-    learner_class,
 )
-from rpdask.estimators.voter import Voter
+from rpdask.estimators.voter import Voter, check_rate
 from rpdask.execution.batches import split
 from rpdask.execution.executors import delayed_batches
-from rpdask.execution.fingerprints import digest
-from rpdask.fitting.planning import EnsembleSettings, LabelledRows, plan_search
 from rpdask.fitting.runner import open_runner
-
-
-class _Problem(NamedTuple):
-    """A fit's arguments and data, once they have been checked."""
-
-    settings: EnsembleSettings
-    risk: voting.Risk
-    classes: NDArray[Any]
-    train: LabelledRows
-    validation: LabelledRows | None
-
-    @property
-    def scored(self) -> LabelledRows:
-        """The rows whose votes choose the projections and alpha."""
-        return self.validation or self.train
-
-    def digest(self) -> str:
-        X = self.train.X
-        if self.validation is not None:
-            X = stack_rows([X, self.validation.X])
-        return digest(X, self.train.labels, self.scored.labels)
 
 
 @public
@@ -95,6 +62,9 @@ class RPEnsembleClassifier(Voter):
         The classes' probabilities in that risk. None takes their shares of `y`.
     costs : array-like of shape (n_classes,) or (n_classes, n_classes), or dict, default=None
         The cost of an error in each true class, or a matrix by true and then predicted class.
+    unassigned : float, default=None
+        A rate of false alarms, such as 0.05. `predict` then gives `unassigned_label_` to rows that
+        are unlike every class, and to that share of ordinary rows. 0 only enables `unusualness`.
     standardize : bool, default=False
         Whether to give each feature unit variance first.
     blocks_per_task : "auto" or int, default="auto"
@@ -119,6 +89,7 @@ class RPEnsembleClassifier(Voter):
         What is taken off each class's share of votes before the largest wins.
     train_votes_ : ndarray of shape (n_samples, n_blocks)
         Votes on the rows that set alpha, as indices into `classes_`, in the caller's row order.
+        Of more than 100,000 rows that were never gathered, those are a sample of that size.
     block_errors_ : ndarray of shape (n_blocks,)
         Each winner's estimated error. The winners were chosen for it, so neither this nor
         `train_votes_` estimates the error on new rows.
@@ -168,6 +139,7 @@ class RPEnsembleClassifier(Voter):
         alpha: float | str = "auto",
         priors: Any = None,
         costs: Any = None,
+        unassigned: float | None = None,
         standardize: bool = False,
         blocks_per_task: int | str = "auto",
         n_jobs: int | None = None,
@@ -186,6 +158,7 @@ class RPEnsembleClassifier(Voter):
         self.alpha = alpha
         self.priors = priors
         self.costs = costs
+        self.unassigned = unassigned
         self.standardize = standardize
         self.blocks_per_task = blocks_per_task
         self.n_jobs = n_jobs
@@ -200,7 +173,8 @@ class RPEnsembleClassifier(Voter):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
-            The training rows.
+            The training rows. With LDA or QDA, large Dask collections and `read_cells` data are
+            never gathered, and give the same votes.
         y : array-like of shape (n_samples,)
             Their classes.
         X_val : {array-like, sparse matrix} of shape (n_validation, n_features), default=None
@@ -213,10 +187,12 @@ class RPEnsembleClassifier(Voter):
         self : RPEnsembleClassifier
             The fitted estimator.
         """
-        problem = self._check_problem(X, y, X_val, y_val)
+        check_rate(self.unassigned)
+        problem = check_problem(self, X, y, X_val, y_val)
         settings = problem.settings
-        plan = plan_search(settings, problem.train, problem.validation)
-        with open_runner(check_run_options(self), problem.digest) as runner:
+        options = check_run_options(self)
+        plan = problem.plan()
+        with open_runner(options, problem.digest, problem.runner_class) as runner:
             search = plan.seeded(runner.seed)
             runner.migrate_checkpoint(type(self).__name__, self.get_params(), search)
             fitted = runner.run_in_rounds({"all": search}, settings.n_blocks, settings.n_rounds)
@@ -224,43 +200,13 @@ class RPEnsembleClassifier(Voter):
         self.classes_ = problem.classes
         self.blocks_ = fitted["all"]
         counts = voting.count_votes(self.blocks_.votes, len(self.classes_))
-        self.offsets_ = problem.risk.fit_offsets(counts, problem.scored.labels)
+        self.offsets_ = problem.risk.fit_offsets(counts, problem.voted_labels(search))
         self.sharpness_ = voting.default_sharpness(len(self.classes_))
         self.feature_importances_ = importances(self.blocks_, plan.statistics.deviations)
+        self._fit_novelty(problem.train.source, problem.train.labels, None, runner.seed)
         self.n_components_ = settings.n_components
         self.error_estimate_ = settings.error_estimate
         return self
-
-    def _check_problem(self, X: Any, y: Any, X_val: Any, y_val: Any) -> _Problem:
-        if (X_val is None) != (y_val is None):
-            raise ValueError("Give both X_val and y_val, or neither.")
-        estimate = check_error_estimate(self.error_estimate, self.base, X_val is not None)
-        X, y, X_val, y_val = inputs.in_memory(X, y, X_val, y_val)
-        X = inputs.check_rows(self, X, reset=True)
-        classes, labels = inputs.encode_classes(inputs.check_targets(y, X.shape[0]))
-        train = LabelledRows(X, labels)
-        risk = check_risk(self, classes, labels)
-        learner = self._make_learner(estimate, train, classes)
-        n_components = check_components(
-            self.n_components, X.shape[1], learner, estimate, np.bincount(labels), classes
-        )
-        settings = check_ensemble(self, learner, n_components, estimate, self.n_rounds)
-        validation = None
-        if X_val is not None:
-            X_val = inputs.check_rows(self, X_val, reset=False, name="X_val")
-            y_val = inputs.check_targets(y_val, X_val.shape[0], "y_val")
-            validation = LabelledRows(X_val, inputs.encode_validation_labels(y_val, classes))
-        return _Problem(settings, risk, classes, train, validation)
-
-    def _make_learner(self, estimate: str, train: LabelledRows, classes: NDArray[Any]) -> Learner:
-        kind = learner_class(self.base)
-        if kind is External:
-            return External(by_class_index(self.base, classes.tolist()), estimate)
-        n_rows, n_features = train.X.shape
-        if estimate == "loo":
-            n_rows -= 1
-        shape = TrainingShape(n_rows, n_features, order_by_content(*train))
-        return kind.for_data(shape, n_neighbors=self.n_neighbors)
 
     @property
     def train_votes_(self) -> Votes:
@@ -289,7 +235,10 @@ class RPEnsembleClassifier(Voter):
         return self.blocks_.vote(X)
 
     def _is_consistent(self) -> bool:
-        return len(self.blocks_.scaling.center) == self.n_features_in_
+        return (
+            len(self.blocks_.scaling.center) == self.n_features_in_
+            and self._has_consistent_novelty()
+        )
 
 
 def delayed_blocks(
@@ -324,9 +273,8 @@ def delayed_blocks(
     >>> tasks[0].compute().votes.shape
     (1, 100)
     """
-    problem = clone(estimator)._check_problem(X, y, X_val, y_val)
+    problem = check_problem(clone(estimator), X, y, X_val, y_val, may_pass_over_chunks=False)
     if problem.settings.n_rounds > 1:
         raise ValueError("With n_rounds above 1, blocks depend on each other. Use fit.")
-    plan = plan_search(problem.settings, problem.train, problem.validation)
-    search = plan.seeded(draw_seed(estimator.random_state))
+    search = problem.plan().seeded(draw_seed(estimator.random_state))
     return delayed_batches(fit_blocks, search, split(problem.settings.n_blocks, 1))

@@ -1,6 +1,7 @@
 """Check the rows and labels that users bring."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import dask
@@ -14,10 +15,12 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.data import scale_check
 from rpdask.data.scaling import MAX_MAGNITUDE
+from rpdask.data.sources import ChunkedSource
 from rpdask.execution.memory import check_memory
-from rpdask.messages import OptionError
+from rpdask.messages import Message, Option, OptionError
 
 MAX_CLASSES = 1000
+_MANY_LABELS = 10_000
 
 
 def in_memory(*data: Any) -> tuple[Any, ...]:
@@ -44,6 +47,11 @@ def _known_bytes(collection: Any) -> float:
 
 def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
     """Give X as finite numbers. With `reset`, its columns become the estimator's."""
+    if isinstance(X, ChunkedSource):
+        rows = check_rows(estimator, gather(X), reset, name)
+        if reset:
+            set_feature_names(estimator, X.feature_names)
+        return rows
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     if X.dtype.kind not in "biuf":
@@ -65,6 +73,26 @@ def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
     if reset:
         sample_training_rows(estimator, X)
     return X
+
+
+def gather(source: ChunkedSource) -> Matrix:
+    """Bring all of a source's rows into memory, if they fit."""
+    # Putting the chunks together holds them twice.
+    n_bytes = 2 * source.n_stored * (12 if source.is_sparse else 8)
+    remedy = Message(
+        "This model needs them all at once. Fit it to a sample, or use {lda}, {qda} or the "
+        "automatic ensemble, which never gather them.",
+        lda=Option("base", "lda"),
+        qda=Option("base", "qda"),
+    )
+    check_memory(n_bytes, f"Gathering the {len(source):,} rows", remedy)
+    return source.take(np.arange(len(source)))
+
+
+def set_feature_names(estimator: Any, names: Sequence[str] | None) -> None:
+    """Keep the columns' names, if there are any, as scikit-learn does."""
+    if names is not None:
+        estimator.feature_names_in_ = np.array(names, object)
 
 
 def sample_training_rows(estimator: Any, X: Matrix) -> None:
@@ -122,8 +150,15 @@ def check_amounts(y: Any, n_rows: int) -> Floats:
 
 def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """Give the sorted classes, and each row's index among them."""
-    check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
+    if y.dtype == object and len(y) > _MANY_LABELS:
+        codes, distinct = pd.factorize(y)  # Sorting so many Python objects would be slow.
+        with warnings.catch_warnings(action="ignore"):  # It would take them for a measurement.
+            check_classification_targets(distinct)
+        classes, places = np.unique(distinct, return_inverse=True)
+        labels = places[codes]
+    else:
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Two or more are needed.")
     if len(classes) > MAX_CLASSES:

@@ -20,6 +20,7 @@ from rpdask.estimators.base import (
     lazy_on_dask,
     public,
 )
+from rpdask.estimators.large_inputs import adopt_columns, is_searched_in_chunks, open_rows
 from rpdask.estimators.settings import (
     DEFAULT_COMPONENTS,
     check_components,
@@ -27,6 +28,8 @@ from rpdask.estimators.settings import (
     check_run_options,
 )
 from rpdask.execution.fingerprints import digest
+from rpdask.fitting.chunked import ChunkedRunner, ChunkedSearch, Targeted, plan_chunked_search
+from rpdask.fitting.chunked_regression import estimate_chunked_stretch
 from rpdask.fitting.planning import LabelledRows, plan_search
 from rpdask.fitting.regression import TargetScale, average_blocks, estimate_stretch, needs_a_stretch
 from rpdask.fitting.runner import open_runner
@@ -135,7 +138,7 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, Estimator):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
-            The training rows.
+            The training rows. Large Dask collections and `read_cells` data are never gathered.
         y : array-like of shape (n_samples,)
             The number to predict for each.
 
@@ -145,8 +148,10 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, Estimator):
             The fitted estimator.
         """
         stretch = None if self.stretch == "auto" else check_amount("stretch", self.stretch)
-        X, y = inputs.in_memory(X, y)
-        X = inputs.check_rows(self, X, reset=True)
+        X = open_rows(self, X)
+        in_chunks = is_searched_in_chunks(self, X)
+        X = adopt_columns(self, X) if in_chunks else inputs.check_rows(self, X, reset=True)
+        (y,) = inputs.in_memory(y)
         y = inputs.check_amounts(y, X.shape[0])
         n_rows, n_features = X.shape
         if n_rows < 3:
@@ -159,13 +164,22 @@ class RPEnsembleRegressor(TakesSparse, RegressorMixin, Estimator):
             # With d = p the scaling cannot change the fit, only how well it is conditioned.
             settings = replace(settings, standardize=True)
 
-        plan = plan_search(settings, LabelledRows(X, np.zeros(n_rows, np.int64)))
-        with open_runner(check_run_options(self), lambda: digest(X, y)) as runner:
+        options = check_run_options(self)
+        if in_chunks:
+            plan = plan_chunked_search(settings, Targeted(X, learner.targets))
+            running = open_runner(options, X.fingerprint, ChunkedRunner)
+        else:
+            plan = plan_search(settings, LabelledRows(X, np.zeros(n_rows, np.int64)))
+            running = open_runner(options, lambda: digest(X, y))
+        with running as runner:
             search = plan.seeded(runner.seed)
             runner.migrate_checkpoint(type(self).__name__, self.get_params(), search)
             fitted = runner.run_in_rounds({"all": search}, settings.n_blocks, settings.n_rounds)
             if stretch is None and needs_a_stretch(n_rows, n_features, d):
-                stretch = estimate_stretch(search, learner.targets, settings, runner)
+                if isinstance(search, ChunkedSearch):
+                    stretch = estimate_chunked_stretch(search, settings, runner)
+                else:
+                    stretch = estimate_stretch(search, learner.targets, settings, runner)
 
         blocks = fitted["all"]
         self.n_components_ = d

@@ -2,14 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from math import ceil
+from numbers import Real
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from rpdask._typing import Floats, Integers, Matrix, Votes
+from rpdask.data.sources import RowSource
 from rpdask.ensemble import voting
+from rpdask.ensemble.novelty import Novelty, fit_novelty
 from rpdask.estimators.base import Estimator, TakesSparse, by_chunks, lazy_on_dask
+from rpdask.messages import Option, OptionError
 
 
 class Voter(TakesSparse, ClassifierMixin, Estimator):
@@ -18,6 +24,7 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
     classes_: NDArray[Any]
     offsets_: Floats
     sharpness_: float
+    unassigned: float | None = None
 
     @property
     @abstractmethod
@@ -41,6 +48,52 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
     def alpha_(self) -> float | None:
         """The share of votes above which a row gets the second class, or None with more classes."""
         return float(self.offsets_[1]) if len(self.offsets_) == 2 else None
+
+    @property
+    def unassigned_label_(self) -> str | int:
+        """What stands for no class: "unassigned", or if classes are numbers, -1 or a lower one."""
+        first = self.classes_.tolist()[0]
+        return min(int(first) - 1, -1) if isinstance(first, int | float) else "unassigned"
+
+    @lazy_on_dask
+    def unusualness(self, X: Any) -> Floats:
+        """Measure how unlike every class each row is. The fit must have had `unassigned`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        shares : ndarray of shape (n_samples,)
+            The share of held-out training rows that were less unusual. Among rows of the known
+            classes it is spread evenly from 0 to 1.
+        """
+        novelty = self._novelty()
+        return by_chunks(
+            self, lambda rows: novelty.unusualness(self._normalize(rows)), X, 3e-5, 2000
+        )
+
+    def leave_unassigned(self, classes: NDArray[Any], unusualness: Floats) -> NDArray[Any]:
+        """Replace the classes of the rows that are too unusual for the rate `unassigned`.
+
+        Parameters
+        ----------
+        classes : ndarray of shape (n_samples,)
+            The classes from `decide`.
+        unusualness : ndarray of shape (n_samples,)
+            The result of `unusualness`.
+
+        Returns
+        -------
+        classes : ndarray of shape (n_samples,)
+            What `predict` would return.
+        """
+        rate = self._checked_rate()
+        if not rate:
+            return classes
+        return np.where(unusualness >= 1 - rate - 1e-12, np.array(self.unassigned_label_), classes)
 
     @lazy_on_dask
     def vote_matrix(self, X: Any) -> Votes:
@@ -123,10 +176,12 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         Returns
         -------
         classes : ndarray of shape (n_samples,)
-            The class with the largest margin, of the same type as the training labels.
+            The class with the largest margin, of the same type as the training labels. With
+            `unassigned`, rows that are unlike every class get `unassigned_label_`.
         """
         margins = voting.margins(self.vote_shares(X), self.offsets_)
-        return self.classes_[margins.argmax(axis=1)]
+        classes = self.classes_[margins.argmax(axis=1)]
+        return self.leave_unassigned(classes, self.unusualness(X)) if self.unassigned else classes
 
     def decide(self, shares: Floats) -> tuple[NDArray[Any], Floats]:
         """Turn shares of votes into classes and probabilities, without voting again.
@@ -139,7 +194,7 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         Returns
         -------
         classes : ndarray of shape (n_samples,)
-            What `predict` would return.
+            What `predict` would return, before it leaves any row unassigned.
         probabilities : ndarray of shape (n_samples, n_classes)
             What `predict_proba` would return.
         """
@@ -147,6 +202,46 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         classes = self.classes_[margins.argmax(axis=1)]
         return classes, voting.probabilities(margins, self.sharpness_)
 
+    def _fit_novelty(
+        self, source: RowSource, labels: Integers, groups: Integers | None, seed: int
+    ) -> None:
+        if self.unassigned is not None:
+            self.novelty_ = fit_novelty(source, labels, groups, seed)
+            self._checked_rate()
+
+    def _novelty(self) -> Novelty:
+        if not hasattr(self, "novelty_"):
+            raise OptionError("This model cannot tell unusual rows. Fit it with {unassigned}.")
+        return self.novelty_
+
+    def _checked_rate(self) -> float:
+        rate = check_rate(self.unassigned)
+        if 0 < rate < self._novelty().min_rate:
+            raise OptionError(
+                "{given} needs at least {needed:,} held-out rows, and the fit had {n:,}. Choose a "
+                "higher rate.",
+                given=Option("unassigned", rate),
+                needed=ceil(1 / rate) - 1,
+                n=len(self.novelty_.reference),
+            )
+        return rate
+
+    def _has_consistent_novelty(self) -> bool:
+        sizes = self.n_features_in_, len(self.classes_)
+        return not hasattr(self, "novelty_") or self.novelty_.fits(*sizes)
+
     def _by_chunks(self, function: Callable[[Matrix], NDArray[Any]], X: Any) -> NDArray[Any]:
         floats_per_row = self._n_voters // 4  # A vote takes a quarter of a float's bytes.
         return by_chunks(self, function, X, self._seconds_per_row, floats_per_row)
+
+
+def check_rate(unassigned: object) -> float:
+    """Return the rate of false alarms, which is 0 for None."""
+    if unassigned is None:
+        return 0.0
+    if not (isinstance(unassigned, Real) and 0 <= float(unassigned) < 1):
+        raise OptionError(
+            "{unassigned} must be a rate of false alarms below 1, such as 0.05, not {it!r}.",
+            it=unassigned,
+        )
+    return float(unassigned)

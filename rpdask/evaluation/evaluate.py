@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from rpdask._files import PathLike
 from rpdask._typing import RandomStateLike
 from rpdask._validation import check_count, check_flag
+from rpdask.cells.reading import Cells, table_of
 from rpdask.data.scale_check import ScaleWarning
 from rpdask.data.seeds import draw_seed
 from rpdask.estimators.base import Estimator
@@ -142,8 +143,8 @@ def evaluate(
         positive=positive_index,
         sensitivity=_check_sensitivity(sensitivity, positive_index),
     )
-    if batch is None and isinstance(X, Table):
-        batch = X.batches
+    if batch is None and isinstance(X, Table | Cells):
+        batch = table_of(X).batches
     batches = None if batch is None else check_batches(batch, samples)
     test_samples = None if test is None else gather_test(estimator, test, samples)
     if isinstance(estimator, Estimator):

@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator, clone
 
 from rpdask._typing import Floats, Integers
 from rpdask._validation import check_count
+from rpdask.cells.reading import Cells
 from rpdask.data.scaling import describe_columns
 from rpdask.estimators.base import Estimator
 from rpdask.evaluation.features import feature_importances
 from rpdask.evaluation.fits import Predicted, Training, fit_with_groups, predict
-from rpdask.evaluation.samples import Data, Samples, gather_samples, select_features
+from rpdask.evaluation.samples import Data, Samples, as_table, gather_samples, select_features
 from rpdask.messages import Option, OptionError, counted
 from rpdask.tables.preparation import Preparation
 from rpdask.tables.table import Table
@@ -124,6 +125,8 @@ def fit_panel(
         rows = select_features(X, narrow.names)
     elif isinstance(X, pd.DataFrame):
         rows = X.iloc[:, panel.columns]
+    elif isinstance(X, Cells):
+        rows = as_table(narrow)
     if isinstance(rows, Table) and not isinstance(estimator, Estimator):
         rows = Preparation.learn(rows).apply(rows)
     model = fit_with_groups(panel.estimator, rows, samples)

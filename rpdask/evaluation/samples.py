@@ -10,19 +10,21 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
 from rpdask._typing import Floats, Integers, Matrix
+from rpdask.cells.genes import match_features
+from rpdask.cells.reading import Cells, table_of
 from rpdask.estimators import inputs
 from rpdask.estimators.base import Estimator
 from rpdask.execution.fingerprints import digest, fingerprint
 from rpdask.messages import OptionError, examples
-from rpdask.tables.alignment import AbsentFeaturesError, align, in_levels
+from rpdask.tables.alignment import AbsentFeaturesError, Schema, align, in_levels
 from rpdask.tables.cells import respell
 from rpdask.tables.labels import with_amounts
-from rpdask.tables.preparation import Preparation
+from rpdask.tables.preparation import Passthrough, Preparation
 from rpdask.tables.table import Table
 from rpdask.tables.writer import beside_ids
 
 Features: TypeAlias = Matrix | pd.DataFrame  # What an estimator is given.
-Data: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | pd.DataFrame | Table
+Data: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | pd.DataFrame | Table | Cells
 
 
 @dataclass(frozen=True)
@@ -122,15 +124,20 @@ def gather_samples(
     return replace(samples, classes=inputs.encode_classes(samples.y)[0])
 
 
-def gather_test(estimator: BaseEstimator, test: Table | tuple[Any, ...], train: Samples) -> Samples:
+def gather_test(
+    estimator: BaseEstimator, test: Table | Cells | tuple[Any, ...], train: Samples
+) -> Samples:
     """Check the test rows, and give them the features and classes of the training rows."""
-    if isinstance(test, Table):
+    if isinstance(test, Table | Cells):
         test = (test, None)
     if not isinstance(test, tuple) or len(test) not in (2, 3):
         raise OptionError("{test} must be a table, (X, y) or (X, y, groups).")
     X, y, groups = (*test, None)[:3]
     if isinstance(X, Table):
         X = _with_features_of(X, as_table(train))
+    elif isinstance(X, Cells):
+        schema = Schema(train.names.tolist(), [], [], None, train.names.tolist())
+        X = replace(X, matrix=match_features(X.matrix, Passthrough(schema, {})))
     elif isinstance(X, pd.DataFrame) and set(train.names) <= set(map(str, X.columns)):
         X = X.iloc[:, X.columns.map(str).get_indexer(train.names)]
     samples = _gather(estimator, X, y, groups)
@@ -144,7 +151,7 @@ def gather_test(estimator: BaseEstimator, test: Table | tuple[Any, ...], train: 
     if train.is_regression:
         return samples
     truth = pd.Series(samples.y)
-    if isinstance(X, Table):
+    if isinstance(X, Table | Cells):
         truth = respell(truth, train.classes.tolist())
     if unknown := truth[~truth.isin(train.classes)].unique().tolist():
         raise ValueError(
@@ -193,13 +200,18 @@ def _gather(
     estimator: BaseEstimator, X: Any, y: ArrayLike | None, groups: ArrayLike | None
 ) -> Samples:
     X, y, groups = inputs.in_memory(X, y, groups)
-    if isinstance(X, Table):
-        if y is None and X.labels is not None:
-            y = (with_amounts(X) if is_regressor(estimator) else X).labels
-        groups = X.groups if groups is None else groups
+    if isinstance(X, Table | Cells):
+        table = table_of(X)
+        if y is None and table.labels is not None:
+            y = (with_amounts(table) if is_regressor(estimator) else table).labels
+        groups = table.groups if groups is None else groups
         ids = X.ids
-        names = [*X.numbers, *X.words]
-        X = _table_features(X)
+        if isinstance(X, Cells):
+            names = list(X.X.feature_names or ())
+            X = inputs.gather(X.X)
+        else:
+            names = [*X.numbers, *X.words]
+            X = _table_features(X)
     else:
         ids = _index_as_ids(X)
         given_names = getattr(X, "columns", None)

@@ -35,13 +35,24 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=reset_after_fork)
 
 
+@dataclass(frozen=True, eq=False)
+class WithInput:
+    """A batch whose task takes one more argument: the value of a node of the caller's graph."""
+
+    batch: Sized
+    node: Delayed
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+
 def delayed_batches(task: Task[Batch], shared: Any, batches: Sequence[Batch]) -> list[Delayed]:
     """Build one delayed call for each batch. `shared` is one node, so a worker gets it once."""
     token = uuid4().hex  # Hashing the data instead would cost more than many a task.
     node = dask.delayed(_Opaque(shared), name=f"shared-{token}", traverse=False)
     call = dask.delayed(_run_batch, name=f"run-{token}")
     return [
-        call(task, node, _Opaque(batch), dask_key_name=(f"{task.__name__}-{token}", position))
+        call(task, node, *_arguments(batch), dask_key_name=(f"{task.__name__}-{token}", position))
         for position, batch in enumerate(batches)
     ]
 
@@ -53,11 +64,15 @@ class _Opaque:
         self.value = value
 
 
-def _run_batch(task: Task[Batch], shared: _Opaque, batch: _Opaque) -> Any:
+def _arguments(batch: Sized) -> tuple[Any, ...]:
+    return (_Opaque(batch.batch), batch.node) if isinstance(batch, WithInput) else (_Opaque(batch),)
+
+
+def _run_batch(task: Task[Batch], shared: _Opaque, batch: _Opaque, *inputs: Any) -> Any:
     token = _in_batch.set(True)
     try:
         with one_blas_thread():
-            return task(shared.value, batch.value)
+            return task(shared.value, batch.value, *inputs)
     finally:
         _in_batch.reset(token)
 
@@ -101,7 +116,7 @@ class Executor(ABC):
     ) -> list[Any]:
         """Give the results in the order of the batches. `record` sees each as it arrives."""
         results = {}
-        progress = False if _inside_task() else progress
+        progress = False if inside_task() else progress
         with progress_bar(sum(map(len, batches)), unit, progress) as advance:
 
             def receive(batch: Batch, result: Any) -> None:
@@ -134,9 +149,11 @@ class Local(Executor):
         lost: Receiver[Batch] | None = None,
     ) -> None:
         # Dask would add nothing here but a millisecond.
-        if _inside_task() or (len(batches) == 1 and not self.scheduler and not Callback.active):
+        if inside_task() or (len(batches) == 1 and not self.scheduler and not Callback.active):
             for batch in batches:
-                receive(batch, _run_batch(task, _Opaque(shared), _Opaque(batch)))
+                own, *nodes = _arguments(batch)
+                inputs = [node.compute(scheduler="sync") for node in nodes]
+                receive(batch, _run_batch(task, _Opaque(shared), own, *inputs))
             return
         tasks = delayed_batches(task, shared, batches)
         batch_of = {delayed.key: batch for delayed, batch in zip(tasks, batches, strict=True)}
@@ -190,7 +207,7 @@ def local_executor(n_jobs: int | None) -> Local:
     """Give `n_jobs` threads; for None, one for each allowed core; for -2, one fewer."""
     if n_jobs is not None:
         return Local(n_jobs if n_jobs > 0 else max(allowed_cores() + 1 + n_jobs, 1))
-    if _inside_task():  # The other threads have tasks of their own.
+    if inside_task():  # The other threads have tasks of their own.
         return Local(1)
     return Local(dask.config.get("num_workers", None) or allowed_cores())
 
@@ -198,7 +215,7 @@ def local_executor(n_jobs: int | None) -> Local:
 def active_executor(n_jobs: int | None) -> Executor:
     """Give the active client or configured scheduler, unless `n_jobs` asks for threads."""
     local = local_executor(n_jobs)
-    if n_jobs is not None or _inside_task():
+    if n_jobs is not None or inside_task():
         return local
     if "distributed" in sys.modules:  # Otherwise there is no client, and importing it is slow.
         client = getattr(dask.base.get_scheduler(), "__self__", None)
@@ -207,7 +224,8 @@ def active_executor(n_jobs: int | None) -> Executor:
     return Local(local.n_threads, dask.config.get("scheduler", None))
 
 
-def _inside_task() -> bool:
+def inside_task() -> bool:
+    """Tell whether this code runs in a task, where it must start no others."""
     worker = sys.modules.get("distributed.worker")
     return _in_batch.get() or hasattr(getattr(worker, "thread_state", None), "execution_state")
 

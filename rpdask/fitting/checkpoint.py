@@ -2,19 +2,29 @@
 
 A winner is one small number, whatever the base learner. On resuming, only that candidate of the
 block is fitted again. Each record is keyed by a digest of the search that produced it, so a record
-of any other work is simply never found.
+of any other work is simply never found. A pass over many rows records its sum so far instead.
 """
 
+import base64
+import io
+import time
 from collections import defaultdict
 from collections.abc import Mapping
+from zipfile import BadZipFile
+
+import numpy as np
 
 from rpdask._typing import Integers
+from rpdask.data.chunks import Sums
 from rpdask.data.seeds import DRAWS_VERSION
 from rpdask.ensemble.search import Search
 from rpdask.execution.fingerprints import describe, fingerprint
 from rpdask.execution.journal import Journal, JournalFormat, Record
 
 CHECKPOINT_FORMAT = JournalFormat("checkpoint", 2)
+
+_SECONDS_TO_FIRST_SUM = 5.0  # A sum may take megabytes, so each wait is twice the last.
+_MAX_SECONDS_BETWEEN_SUMS = 600.0
 
 Winners = dict[int, int]  # The number of the winning candidate, by the number of the block.
 
@@ -27,8 +37,14 @@ class Checkpoint:
         self._data_digest = data_digest
         self._winners: dict[str, Winners] = defaultdict(dict)
         self._trusts_names = False
-        for record in filter(_is_well_formed, journal.records()):
-            self._winners[record["search"]].update(enumerate(record["winners"], record["first"]))
+        self._sums: dict[str, tuple[int, str]] = {}
+        for record in journal.records():
+            match record:
+                case {"search": str(key), "first": int(first), "winners": list(winners)}:
+                    if all(isinstance(winner, int) and winner >= 0 for winner in winners):
+                        self._winners[key].update(enumerate(winners, first))
+                case {"pass": str(key), "tasks": int(n_tasks), "sums": str(encoded)}:
+                    self._sums[key] = n_tasks, encoded
 
     @property
     def seed(self) -> int:
@@ -53,6 +69,11 @@ class Checkpoint:
         """Record the winners of consecutive blocks."""
         self._journal.add({"search": key, "first": first_block, "winners": winners.tolist()})
 
+    def partial_sums(self, *identity: object) -> "SavedSums":
+        """Look up the pass that these arrays and settings decide, together with the data."""
+        key = fingerprint(self._data_digest, identity)
+        return SavedSums(self._journal, key, self._sums.get(key))
+
     def migrate_version_1(
         self, estimator: str, arguments: Mapping[str, object], seed: int, search: Search
     ) -> None:
@@ -72,8 +93,34 @@ class Checkpoint:
         self._trusts_names = stored.items() <= ours.items()
 
 
-def _is_well_formed(record: Record) -> bool:
-    match record:
-        case {"search": str(), "first": int(), "winners": list(winners)}:
-            return all(isinstance(winner, int) and winner >= 0 for winner in winners)
-    return False
+class SavedSums:
+    """The sum so far of one pass over the rows. A record holds it as an npz file in Base64."""
+
+    def __init__(self, journal: Journal, key: str, found: tuple[int, str] | None) -> None:
+        self._journal = journal
+        self._key = key
+        self._found = found
+        self._wait = _SECONDS_TO_FIRST_SUM
+        self._saved_at = time.monotonic()
+
+    def load(self) -> tuple[int, Sums] | None:
+        """Return the number of tasks that were added up, and their sum."""
+        if self._found is None:
+            return None
+        n_tasks, encoded = self._found
+        try:
+            with np.load(io.BytesIO(base64.b64decode(encoded))) as arrays:
+                return n_tasks, tuple(arrays.values())
+        except (ValueError, EOFError, BadZipFile):  # The pass is only done again.
+            return None
+
+    def save(self, n_tasks: int, sums: Sums, is_last: bool) -> None:
+        """Record the sum of the first `n_tasks` tasks, if it is the last or a record is due."""
+        if not is_last and time.monotonic() < self._saved_at + self._wait:
+            return
+        file = io.BytesIO()
+        np.savez(file, *sums)
+        encoded = base64.b64encode(file.getbuffer()).decode()
+        self._journal.add({"pass": self._key, "tasks": n_tasks, "sums": encoded})
+        self._wait = min(2 * self._wait, _MAX_SECONDS_BETWEEN_SUMS)
+        self._saved_at = time.monotonic()

@@ -1,12 +1,13 @@
 """Average blocks of least squares into one linear model, and undo the average's shrinkage."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rpdask._typing import Floats
-from rpdask.data.folds import N_FOLDS, deal_folds
+from rpdask.data.folds import N_FOLDS, Fold, deal_folds
 from rpdask.data.scaling import ColumnStatistics
 from rpdask.data.seeds import derive_seed, shuffler
 from rpdask.ensemble.blocks import Blocks
@@ -57,26 +58,38 @@ def estimate_stretch(
 ) -> float:
     """Regress held-out targets on the predictions of ensembles that never saw them."""
     one_class = np.zeros(len(targets), np.int64)
-    folds = deal_folds(one_class, shuffler(whole.seed))
+    folds = []
     searches = {}
-    for number, fold in enumerate(folds, start=1):
+    for name, fold, seed in stretch_folds(len(targets), whole.seed):
+        folds.append(fold)
         space, layout = whole.space.restrict(one_class, fold)
-        searches[f"fold {number}"] = replace(
+        searches[name] = replace(
             whole,
             space=space,
             layout=layout,
             learner=LeastSquares(targets[fold.train]),
-            seed=derive_seed(whole.seed, _SEEDS_PER_FOLD * number),
+            seed=seed,
             origin=(fold.train,),
         )
     n_blocks = max(settings.n_blocks // N_FOLDS, 1)
     fitted = runner.run_in_rounds(searches, n_blocks, settings.n_rounds)
+    return regress_on_held_out(targets, folds, [x.votes.mean(axis=0) for x in fitted.values()])
 
+
+def stretch_folds(n_rows: int, seed: int) -> Iterator[tuple[str, Fold, int]]:
+    """Yield each fold with its name, and the seed of its search."""
+    folds = deal_folds(np.zeros(n_rows, np.int64), shuffler(seed))
+    for number, fold in enumerate(folds, start=1):
+        yield f"fold {number}", fold, derive_seed(seed, _SEEDS_PER_FOLD * number)
+
+
+def regress_on_held_out(targets: Floats, folds: list[Fold], predictions: list[Floats]) -> float:
+    """Find the slope of the held-out targets on their predictions, about each fold's mean."""
     products = 0.0
     squares = 0.0
-    for fold, blocks in zip(folds, fitted.values(), strict=True):
+    for fold, values in zip(folds, predictions, strict=True):
         mean = targets[fold.train].mean()
-        predicted = blocks.votes.mean(axis=0) - mean
+        predicted = values - mean
         products += predicted @ (targets[fold.held_out] - mean)
         squares += predicted @ predicted
     return max(products / squares, 0.0) if squares > 0 else 1.0

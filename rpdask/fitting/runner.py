@@ -94,17 +94,19 @@ class Runner:
 
 
 @contextmanager
-def open_runner(options: RunOptions, digest_data: Callable[[], str]) -> Iterator[Runner]:
+def open_runner(
+    options: RunOptions, digest_data: Callable[[], str], kind: type[Runner] = Runner
+) -> Iterator[Runner]:
     """Draw the fit's seed, and hold its checkpoint open and locked.
 
     `digest_data` reads all the data, so it is called only if there is a checkpoint.
     """
     seed = draw_seed(options.random_state)
     if options.checkpoint is None:
-        yield Runner(options, seed, None)
+        yield kind(options, seed, None)
         return
     with open_journal(options.checkpoint, CHECKPOINT_FORMAT, seed=seed) as journal:
         checkpoint = Checkpoint(journal, digest_data())
         if options.random_state is None:  # Otherwise a fit with no seed could never resume.
             seed = checkpoint.seed
-        yield Runner(options, seed, checkpoint)
+        yield kind(options, seed, checkpoint)

@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
+from rpdask.cells.reading import Cells
 from rpdask.messages import OptionError, counted, examples
 from rpdask.tables.cells import respell
 from rpdask.tables.preparation import preparation_of
@@ -45,13 +46,11 @@ def without_classes(table: Table, small: list[str], say: Say) -> Table:
     return leave_out(table, unwanted, "of small classes")
 
 
-def fit_table(estimator: Any, table: Table, say: Say = lambda note: None) -> Any:
+def fit_table(estimator: Any, table: Table | Cells, say: Say = lambda note: None) -> Any:
     """Fit a copy of the estimator, and say which features it left out and which cells it filled."""
     model = clone(estimator).fit(table)
-    if empty := sorted(set(table.numbers) - set(model.preparation_.schema.numeric)):
-        say(f"Left out {counted(len(empty), 'feature')} with no values: {examples(empty)}.")
-    if n_missing := preparation_of(model).count_missing(table):
-        say(f"Filled {counted(n_missing, 'missing cell')} with the columns' medians.")
+    if isinstance(table, Table):
+        _say_what_was_filled(model, table, say)
     describe_model(model, say)
     return model
 
@@ -62,6 +61,13 @@ def describe_model(model: BaseEstimator, say: Say) -> None:
         say(describe_normalization(model.normalize, model.normalize_))
     if getattr(model, "holds_training_rows_", False):
         say("The model holds training rows, so share it only as you would share the data.")
+
+
+def _say_what_was_filled(model: Any, table: Table, say: Say) -> None:
+    if empty := sorted(set(table.numbers) - set(model.preparation_.schema.numeric)):
+        say(f"Left out {counted(len(empty), 'feature')} with no values: {examples(empty)}.")
+    if n_missing := preparation_of(model).count_missing(table):
+        say(f"Filled {counted(n_missing, 'missing cell')} with the columns' medians.")
 
 
 def describe_normalization(wanted: str | None, chosen: str | None) -> str:

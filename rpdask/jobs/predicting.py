@@ -21,7 +21,7 @@ from rpdask.tables.labels import clean_labels
 from rpdask.tables.preparation import Preparation, preparation_of
 from rpdask.tables.roles import Request
 from rpdask.tables.sample_sheet import SampleSheet, join_labels
-from rpdask.tables.table import Format, Table
+from rpdask.tables.table import Format, Table, join_chunks
 from rpdask.tables.writer import beside_ids
 
 _DIGITS = 6
@@ -55,7 +55,7 @@ def read_like(
         labelled=False,
         has_sheet=sheet is not None,
     )
-    table = _join_chunks(list(read_aligned(path, schema, form, request, say, fill_absent)))
+    table = join_chunks(list(read_aligned(path, schema, form, request, say, fill_absent)))
     table = in_levels(table, preparation.levels)
     if groups and (place := names.match(subject, list(table.ids))[0]) is not None:
         table = replace(table, groups=table.ids.iloc[:, place])
@@ -76,17 +76,6 @@ def read_like(
     for note in table.notes:
         say(note)
     return table
-
-
-def _join_chunks(chunks: list[Table]) -> Table:
-    if len(chunks) == 1:
-        return chunks[0]
-    parts = {
-        name: [getattr(x, name) for x in chunks] for name in ("numbers", "words", "ids", "labels")
-    }
-    return Table(
-        **{k: pd.concat(v, ignore_index=True) for k, v in parts.items() if v[0] is not None}
-    )
 
 
 def classify(model: Any, X: Any) -> tuple[Any, Any, Any]:
@@ -122,22 +111,29 @@ def predict_file(
     **options: Any,
 ) -> Iterator[pd.DataFrame]:
     """Yield the predictions for a file's rows, in order, a chunk at a time."""
+    for i, (ids, X) in enumerate(prepared_chunks(model, path, given, say, fill_absent, **options)):
+        speaks_for_file = i == 0 or len(ids) >= N_NEW_ROWS  # The last chunk may be one outlier.
+        with checking_scale(path, refuse=speaks_for_file and not any_scale):
+            results = prediction_columns(model, X)
+        yield beside_ids(ids, results)
+
+
+def prepared_chunks(
+    model: Any, path: PathLike, given: Format, say: Say, fill_absent: bool = False, **options: Any
+) -> Iterator[tuple[pd.DataFrame, Any]]:
+    """Yield the IDs of each chunk of a file's rows, and the rows as the model takes them."""
     preparation = preparation_of(model)
     levels = preparation.levels
     request = Request(**options, labelled=False)
     n_missing = 0
     unseen: set[str] = set()
-    chunks = read_aligned(path, preparation.schema, given, request, say, fill_absent)
-    for i, chunk in enumerate(chunks):
+    for chunk in read_aligned(path, preparation.schema, given, request, say, fill_absent):
         table = in_levels(chunk, levels)
         for name in table.words:
             found = set(table.words[name].dropna())
             unseen.update(f"{name}={level}" for level in found - set(levels[name]))
         n_missing += preparation.count_missing(table)
-        speaks_for_file = i == 0 or len(table) >= N_NEW_ROWS  # The last chunk may be one outlier.
-        with checking_scale(path, refuse=speaks_for_file and not any_scale):
-            results = prediction_columns(model, preparation.apply(table))
-        yield beside_ids(table.ids, results)
+        yield table.ids, preparation.apply(table)
     if n_missing:
         say(f"Filled {counted(n_missing, 'missing cell')} with the training medians.")
     if unseen:
@@ -156,6 +152,10 @@ def prediction_columns(model: Any, X: Any) -> dict[str, Any]:
         proba, shares = (None, values) if voted else (values, None)
         predicted, classes = values.argmax(axis=1), range(values.shape[1])
     columns = {"prediction" if is_classifier(model) else "cluster": predicted}
+    if hasattr(model, "novelty_"):
+        unusualness = model.unusualness(X)
+        columns["prediction"] = model.leave_unassigned(predicted, unusualness)
+        columns["unusualness"] = unusualness.round(_DIGITS)
     for prefix, values in ("probability", proba), ("votes", shares):
         if values is not None:
             columns |= {

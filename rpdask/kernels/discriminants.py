@@ -107,7 +107,7 @@ def _assess(
                 rounding = 0.0
             elif not rounding < 0.01:
                 continue
-            lower, upper = _count_errors(
+            lower, upper = count_errors(
                 rows, layout, rule, work, rounding, limit, tally.votes[block]
             )
             tally.lower_bounds[block, candidate] = lower
@@ -142,7 +142,6 @@ def rule_of(rules: Discriminants, block: int) -> Discriminants:
 def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: Workspace) -> float:
     """Fit `rule`, and return the relative error that float32 would leave in its scores."""
     n_classes, d = rule.means.shape
-    n_rows = bounds[-1]
     quadratic = len(rule.whiteners) > 1
     for g in range(n_classes):
         scatter = work.scatters[g if quadratic else 0]
@@ -151,6 +150,15 @@ def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: Workspace) -
                 for k in range(j + 1):
                     scatter[j, k] = 0.0
         add_moments(rows, bounds[g], bounds[g + 1], work.centered, rule.means[g], scatter)
+    return fit_to_moments(bounds, rule, work)
+
+
+@subroutine
+def fit_to_moments(bounds: Integers, rule: Discriminants, work: Workspace) -> float:
+    """Finish `_fit`, from the means in `rule` and the scatters in `work`."""
+    n_classes, d = rule.means.shape
+    n_rows = bounds[-1]
+    quadratic = len(rule.whiteners) > 1
     for j in range(d):
         offsets = squares = 0.0
         for g in range(n_classes):
@@ -161,7 +169,7 @@ def _fit(rows: Floats, bounds: Integers, rule: Discriminants, work: Workspace) -
         for g in range(len(work.scatters)):
             squares += work.scatters[g, j, j]
         work.variances[j] = (squares - offsets * offsets / n_rows) / n_rows
-        if is_float32(rows) and work.variances[j] < 1e-25:  # Squares this small underflow.
+        if is_float32(rule.means) and work.variances[j] < 1e-25:  # Squares this small underflow.
             return np.inf
 
     rounding = 0.0
@@ -207,7 +215,7 @@ def _set_slopes(rule: Discriminants, work: Workspace) -> None:
 
 
 @subroutine
-def _count_errors(
+def count_errors(
     rows: Floats,
     layout: ClassBounds,
     rule: Discriminants,

@@ -15,6 +15,7 @@ from rpdask.data.normalizing import Normalization
 from rpdask.data.scaling import Scaling
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.learners import Learner
+from rpdask.ensemble.novelty import Centroids, Novelty
 from rpdask.ensemble.projections import Projections
 from rpdask.mixtures.em import Family, Mixture
 from rpdask.mixtures.encoding import Encoding
@@ -53,6 +54,7 @@ _VOTING_MODEL: Fields = {
     "classes": Array("classes"),
     "offsets": Array("classes"),
     "sharpness": float,
+    "novelty": IfPresent(Novelty),
     "feature_importances": Array("features"),
 }
 MODELS: dict[str, Fields] = {
@@ -139,6 +141,8 @@ PARTS: dict[str, Part] = {
     "embedding": Part(
         Embedding, ("normalization", "view", "features", "scaling", "axes", "deviations")
     ),
+    "novelty": Part(Novelty, ("centroids", "usual", "spreads", "reference")),
+    "centroids": Part(Centroids, ("features", "center", "deviations", "means", "directions")),
     "mixture": Part(Mixture, ("weights", "means", "covariances", "chances")),
     "family": Part(Family, ("covariance", "floors", "level_counts")),
     "encoding": Part(Encoding, ("scaling", "floors", "search_floors", "levels")),

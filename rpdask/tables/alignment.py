@@ -51,7 +51,7 @@ def align(
             )
         features = {*present}
         present = [name for name in table.columns if name in features] or present
-        found = {x: present[j] for x, j in _by_name(schema, present, fill_absent, say).items()}
+        found = {x: present[j] for x, j in match_by_name(schema, present, fill_absent, say).items()}
         numeric = [name for name in schema.numeric if name in found]
         if encoded := [name for name in numeric if found[name] in table.words]:
             raise ValueError(f"The model needs numbers, not levels, in {examples(encoded)}.")
@@ -91,12 +91,17 @@ def read_aligned(
             table = build_from_columns(grid, request, schema.numeric)
             yield align(table, schema, fill_absent, say)
         else:
-            yield from _stream(grid, schema, request.id_column, fill_absent, say)
+            yield from stream_aligned(grid, schema, request.id_column, fill_absent, say)
 
 
-def _stream(
-    grid: Grid, schema: Schema, id_column: str | bool | None, fill_absent: bool, say: Say
+def stream_aligned(
+    grid: Grid,
+    schema: Schema,
+    id_column: str | bool | None,
+    fill_absent: bool,
+    say: Say = lambda note: None,
 ) -> Iterator[Table]:
+    """Yield the rows of a grid that has a sample in each row."""
     places = _place_columns(schema, grid, fill_absent, say)
     numeric = [name for name in schema.numeric if name in places]
     text = {name: places[name] for name in schema.text if name in places}
@@ -133,7 +138,7 @@ def _place_columns(schema: Schema, grid: Grid, fill_absent: bool, say: Say) -> d
     """Give the place in the new file of each training column that it has."""
     features = schema.numeric + schema.text
     if not names.is_numbered(grid.names) and not names.is_numbered(schema.columns):
-        places = _by_name(schema, grid.names, fill_absent, say)
+        places = match_by_name(schema, grid.names, fill_absent, say)
         others = [*schema.ids, *filter(None, [schema.label])]
         found = zip(others, names.match(others, grid.names), strict=True)
         return {name: j for name, j in found if j is not None} | places
@@ -177,7 +182,10 @@ def _is_plausible(places: dict[str, int], schema: Schema, grid: Grid, rows: pd.D
     )
 
 
-def _by_name(schema: Schema, present: list[str], fill_absent: bool, say: Say) -> dict[str, int]:
+def match_by_name(
+    schema: Schema, present: list[str], fill_absent: bool, say: Say
+) -> dict[str, int]:
+    """Find the place of each of a model's features among the names that are present."""
     features = schema.numeric + schema.text
     found = zip(features, names.match(features, present), strict=True)
     places = {name: j for name, j in found if j is not None}

@@ -124,6 +124,18 @@ class Table:
         return replace(self, **kept, account=make_account())
 
 
+def join_chunks(chunks: list[Table]) -> Table:
+    """Put together the chunks of one file."""
+    if len(chunks) == 1:
+        return chunks[0]
+    parts = {
+        name: [getattr(x, name) for x in chunks] for name in ("numbers", "words", "ids", "labels")
+    }
+    return Table(
+        **{k: pd.concat(v, ignore_index=True) for k, v in parts.items() if v[0] is not None}
+    )
+
+
 def noted(table: Table, *notes: str) -> Table:
     """Add sentences to a table's notes."""
     return replace(table, notes=[*table.notes, *notes])

@@ -3,8 +3,8 @@
 import gzip
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,19 @@ def beside_ids(ids: pd.DataFrame, results: dict[str, Any]) -> pd.DataFrame:
 
 def write_table(chunks: Iterable[pd.DataFrame], path: PathLike | None) -> int:
     """Write CSV, TSV (gzipped too) or Parquet, or CSV to standard output. Count the rows."""
+    n_rows = 0
+    with table_writer(path) as write:
+        for chunk in chunks:
+            write(chunk)
+            n_rows += len(chunk)
+    return n_rows
+
+
+@contextmanager
+def table_writer(path: PathLike | None) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Yield a function that adds a chunk of rows to the table that `write_table` describes."""
     name = "" if path is None else Path(path).name.lower()
-    suffix, n_rows = Path(name.removesuffix(".gz")).suffix, 0
+    suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in (".xlsx", ".xls", ".ods", ".arff"):
         raise ValueError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
     with naming_full_disk(path or "standard output"), ExitStack() as stack:
@@ -34,7 +45,10 @@ def write_table(chunks: Iterable[pd.DataFrame], path: PathLike | None) -> int:
         if name.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="wb", compresslevel=3))
         writer = None
-        for chunk in chunks:
+        is_first = True
+
+        def write(chunk: pd.DataFrame) -> None:
+            nonlocal writer, is_first
             if suffix in (".parquet", ".pq"):
                 import pyarrow.parquet
 
@@ -45,11 +59,12 @@ def write_table(chunks: Iterable[pd.DataFrame], path: PathLike | None) -> int:
                 writer.write_table(columns)
             else:
                 separator = "\t" if suffix == ".tsv" else ","
-                text = escape_formulas(chunk).to_csv(sep=separator, index=False, header=n_rows == 0)
+                text = escape_formulas(chunk).to_csv(sep=separator, index=False, header=is_first)
                 file.write(text.encode())
-            n_rows += len(chunk)
+            is_first = False
+
+        yield write
         file.flush()
-    return n_rows
 
 
 def escape_formulas(frame: pd.DataFrame) -> pd.DataFrame:
