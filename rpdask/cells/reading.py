@@ -26,7 +26,8 @@ from rpdask.tables.alignment import Schema
 from rpdask.tables.batches import with_batches
 from rpdask.tables.cells import show
 from rpdask.tables.formats.opening import naming_file
-from rpdask.tables.labels import clean_labels, find_groups, keep_classes
+from rpdask.tables.groups import find_groups
+from rpdask.tables.labels import clean_labels, keep_classes
 from rpdask.tables.preparation import Preparation
 from rpdask.tables.roles import Request
 from rpdask.tables.sample_sheet import SampleSheet, join_labels
