@@ -108,6 +108,7 @@ def test_the_estimators_warn_only_of_the_bulk():
 
     assert warns(logs, [2**logs, 2 ** logs[:1]]) == 2
     assert warns(2**logs, [logs]) == 1
+    assert warns(logs[:, :20], [2 ** logs[:2, :20], 2 ** logs[:1, :20]]) == 1
     assert warns(logs, [2**logs], MODELS["mixture"]) == 1
     assert warns(sparse.csr_array(np.log1p(counts)), [sparse.csr_array(counts)]) == 1
     assert warns(logs, [logs + 1, logs[:1], wild, wild[:2], 0 * logs]) == 0

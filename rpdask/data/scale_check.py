@@ -16,11 +16,27 @@ _MAX_COLUMNS = 2048
 _FROM_MEDIAN = 5
 _FROM_RANGE = 2
 _FEW_ROWS = 5
-_MIN_FEATURES_FOR_FEW_ROWS = 100
+_MIN_FEATURES_FOR_ONE_ROW = 100
 
 
 class ScaleWarning(UserWarning):
-    """Most of the new rows are far larger or smaller than the training rows."""
+    """Most of the new rows are far larger or smaller than the training rows.
+
+    Estimators give this warning when they predict. It usually means that only one of the two sets
+    was logged or scaled, and that the predictions are wrong.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import numpy as np
+    >>> from rpdask import RPEnsembleClassifier, ScaleWarning
+    >>> logs = np.random.default_rng(0).normal(10, 1, (20, 8))
+    >>> model = RPEnsembleClassifier("lda", n_blocks=5, random_state=0).fit(logs, [0, 1] * 10)
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     labels = model.predict(2**logs)
+    >>> caught[0].category is ScaleWarning
+    True
+    """
 
 
 def spread_rows(X: Matrix, most: int) -> Matrix:
@@ -46,8 +62,8 @@ def describe_mismatch(summary: Floats, rows: Matrix) -> str | None:
     low, typical, high = np.log(summary)
     margin = np.log(_FROM_RANGE)
     if len(sizes) < _FEW_ROWS:
-        # A few rows may all be outliers, above all if they are narrow or training varied much.
-        if not len(sizes) or rows.shape[1] < _MIN_FEATURES_FOR_FEW_ROWS:
+        # A few rows may all be outliers, above all if training varied much. So may one narrow row.
+        if len(sizes) < (2 if rows.shape[1] < _MIN_FEATURES_FOR_ONE_ROW else 1):
             return None
         margin += np.log(2) + 2 * (high - low)
     logs = np.log(sizes)

@@ -71,7 +71,7 @@ def read_like(
         if groups and table.groups is None:
             raise OptionError("it has no column {name!r} for {groups}.", name=groups)
         table = clean_labels(table)
-    if "groups" not in options:
+    if options.get("groups") is not False:
         table = find_groups(table)
     for note in table.notes:
         say(note)

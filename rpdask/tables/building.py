@@ -64,7 +64,7 @@ def account_for(
     ]
     others = [
         *((noun, line, "", *found) for line, found in grid.above.items()),
-        *((noun, line, "", "left out", "empty") for line in grid.empty_rows),
+        *((noun, line, "", "left out", "no data") for line in grid.empty_rows),
         *others,
     ]
     data = {"kind": noun, "number": lines, "name": row_names, "role": role, "reason": ""}

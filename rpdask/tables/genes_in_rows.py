@@ -17,11 +17,15 @@ from rpdask.tables.grid import Grid, Record
 from rpdask.tables.roles import Request, assign_samples
 from rpdask.tables.table import Entry, Role, Table, noted
 
+_EDGE = 10  # Rows of words are looked for this far from the top and the bottom.
+_CELLS_TO_JUDGE = 1000
 _UNASSIGNED_READS = re.compile(
     r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|no_feature|alignment_not_unique|too_low_aQual|not_aligned|ambiguous"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
+# A group stays if any of its proteins is of the searched organism.
+_DECOYS = re.compile(r"(REV|CON)__[^;]*(;(REV|CON)__[^;]*)*")
 _SAMPLE_ANNOTATIONS = (*names.LABEL_NAMES, "group", "condition", "batch", "phenotype")
 
 
@@ -42,7 +46,8 @@ def build_from_columns(grid: Grid, request: Request, known_genes: Collection[str
     genes = pd.concat([grid.text(chunk, roles.main_id) for chunk in chunks]).str.strip()
     if grid.declared.n_rows not in (None, len(genes)):
         raise ValueError(f"it declares {grid.declared.n_rows:,} rows, but has {len(genes):,}.")
-    others = _find_other_rows(genes, request, dropped, kept, grid)
+    wordy = _find_rows_of_words(grid, chunks, samples)
+    others = _find_other_rows(genes, wordy, request, dropped, kept, grid)
     needed = set(known_genes)  # A model's feature is one, whatever its name.
     others = {line: role for line, role in others.items() if genes[line] not in needed}
     records = [
@@ -94,8 +99,28 @@ def _split_off_rows(grid: Grid, request: Request) -> tuple[Request, list[str], l
     return replace(request, **of_columns), of_rows["drop"], of_rows["keep"]
 
 
+def _find_rows_of_words(grid: Grid, chunks: list[pd.DataFrame], samples: list[int]) -> set[int]:
+    """Give the lines, near the top or bottom, that hold words and no numbers."""
+    found = set()
+    some = samples[:_CELLS_TO_JUDGE]
+    for edge in chunks[0].iloc[:_EDGE, some], chunks[-1].iloc[-_EDGE:, some]:
+        if all(dtype.kind in "biuf" for dtype in edge.dtypes):
+            continue
+        for line, cells in zip(edge.index, edge.to_numpy(object), strict=True):
+            numbers, words = grid.notation.parse(pd.Series(cells, dtype=object))
+            # One word throughout, such as "Filtered", may be a gene that was never measured.
+            if np.isnan(numbers).all() and len(set(cells[words])) > 1:
+                found.add(line)
+    return found
+
+
 def _find_other_rows(
-    genes: "pd.Series[Any]", request: Request, dropped: list[str], kept: list[str], grid: Grid
+    genes: "pd.Series[Any]",
+    wordy: set[int],
+    request: Request,
+    dropped: list[str],
+    kept: list[str],
+    grid: Grid,
 ) -> dict[int, tuple[Role, str]]:
     """Find the rows that are no genes, by their line, and give each its role and the reason."""
     row_names = genes.tolist()
@@ -104,10 +129,12 @@ def _find_other_rows(
     wanted = {names.loose(x) for x in named if isinstance(x, str)}
     wanted.update(_SAMPLE_ANNOTATIONS)
     found: dict[int, tuple[Role, str]] = {}
-    for i, name in enumerate(row_names):
+    for i, (line, name) in enumerate(genes.items()):
         if _UNASSIGNED_READS.fullmatch(name):
             found[i] = ("left out", "of reads that no gene was given")
-        elif names.loose(name) in wanted or names.is_subject_name(name):
+        elif grid.declared.format == "MaxQuant" and _DECOYS.fullmatch(name):
+            found[i] = ("left out", "of decoys and contaminants")
+        elif line in wordy or names.loose(name) in wanted or names.is_subject_name(name):
             found[i] = ("annotation", "it describes the samples")
     n_summaries = count_named_summaries([[name] for name in row_names[-MAX_FOOTER_ROWS:]])
     for i in range(len(row_names) - n_summaries, len(row_names)):

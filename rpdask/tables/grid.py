@@ -16,6 +16,7 @@ from rpdask.tables.names import is_id_name
 from rpdask.tables.table import Format, Role
 
 MAX_COLUMNS = 2_000_000
+_NO_GEO_VALUES = " Look for the values in the supplementary files of the series."
 
 
 class Record(NamedTuple):
@@ -77,7 +78,8 @@ class Grid(ABC):
         chunks = self.chunks(as_written)
         first = next(chunks, None)
         if first is None:
-            raise ValueError("it has a header, but no rows.")
+            why = _NO_GEO_VALUES if self.declared.format == "GEO series matrix" else ""
+            raise ValueError(f"it has a header, but no rows.{why}")
         return first, chunks
 
     def resume(
@@ -110,6 +112,10 @@ class Grid(ABC):
             values = np.where(np.isin(values, self.notation.missing_numbers()), np.nan, values)
         if np.isinf(values).any():
             row, j = np.argwhere(np.isinf(values))[0]
+            if part.iat[row, j] == self.names[columns[j]]:
+                raise ValueError(
+                    f"{self.row_noun} {part.index[row]} repeats the header. Delete it."
+                )
             raise OptionError(
                 "{where} ({name!r}) holds {cell}, which is not a finite number. Correct it, or if "
                 "it stands for a missing value, give {option}.",

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rpdask._typing import Floats, Integers
 from rpdask.messages import Option, OptionError, examples
+from rpdask.tables.groups import looks_like_subjects
 from rpdask.tables.table import Table, noted
 
 _MIN_ROWS_TO_JUDGE = 8
@@ -28,7 +29,7 @@ def ask_about_hidden_ids(table: Table, kept: Sequence[str]) -> None:
     values = table.numbers.to_numpy()
     if codes is None or not values.size:
         return
-    whole = _is_whole(values[:100]).all(axis=0)
+    whole = _whole_columns(values)
     among_counts = whole.mean() > 0.5
     # Among counts, a marker gene may do the same. There an ID stands at an edge, and is a long
     # number that barely changes from one sample to the next.
@@ -37,9 +38,11 @@ def ask_about_hidden_ids(table: Table, kept: Sequence[str]) -> None:
         candidates = np.union1d(candidates[:3], candidates[-3:])
     for j in candidates:
         name = table.numbers.columns[j]
-        if name in kept or len(np.unique(values[:100, j])) < len(values[:100]):
+        if name in kept or len(np.unique(values[:100, j], equal_nan=False)) < len(values[:100]):
             continue
-        order = np.argsort(values[:, j])
+        order = np.argsort(values[:, j])[: np.isfinite(values[:, j]).sum()]  # NaN sorts last.
+        if len(order) < 0.8 * len(values):
+            continue
         ordered = values[order, j]
         gaps = np.diff(ordered)
         if not (_is_whole(ordered).all() and (gaps > 0).all()):
@@ -57,8 +60,34 @@ def ask_about_hidden_ids(table: Table, kept: Sequence[str]) -> None:
             )
 
 
-def without_coded_labels(table: Table, kept: Sequence[str]) -> Table:
-    """With genes in rows, set aside a top or bottom row that only numbers the classes."""
+def ask_about_hidden_subjects(table: Table, kept: Sequence[str]) -> None:
+    """Refuse a column of whole numbers that repeat as a subject's ID does over its replicates."""
+    values = table.numbers.to_numpy()
+    if table.labels is None or table.groups is not None or not values.size:
+        return
+    whole = _whole_columns(values)
+    if whole.mean() > 0.5:  # Among counts or grades, a feature may look the same.
+        return
+    for j in np.flatnonzero(whole):
+        name = table.numbers.columns[j]
+        if name not in kept and looks_like_subjects(table.numbers[name], table.labels):
+            raise OptionError(
+                "column {name!r} repeats each of its numbers within one class, as a subject's ID "
+                "does over replicates. Give {as_groups} if it is one, or {as_feature} if it is a "
+                "measurement.",
+                name=name,
+                as_groups=Option("groups", name),
+                as_feature=Option("keep", name),
+            )
+
+
+def _whole_columns(values: Floats) -> Any:
+    """Mark the columns whose first cells are whole numbers, or missing."""
+    return (_is_whole(values[:100]) | np.isnan(values[:100])).all(axis=0)
+
+
+def without_coded_labels(table: Table, kept: Sequence[str], genes_in_rows: bool) -> Table:
+    """Set aside a feature, among the first or last, that only numbers the classes."""
     codes = _class_codes(table)
     values = table.numbers.to_numpy()
     if codes is None:
@@ -77,8 +106,9 @@ def without_coded_labels(table: Table, kept: Sequence[str]) -> Table:
     account = table.account.copy()
     entries = (account["role"] == "feature") & account["name"].isin(coded)
     account.loc[entries, ["role", "reason"]] = ["annotation", "it numbers the classes"]
-    columns = [name for name in table.columns if name not in coded]
-    table = replace(table, numbers=table.numbers[columns], columns=columns, account=account)
+    numbers = table.numbers.drop(columns=coded)
+    columns = list(numbers) if genes_in_rows else table.columns
+    table = replace(table, numbers=numbers, columns=columns, account=account)
     return noted(table, f"Not a feature, since it only numbers the classes: {examples(coded)}.")
 
 

@@ -9,9 +9,13 @@ from unicodedata import normalize
 from rpdask.messages import Option, OptionError, examples
 
 LABEL_NAMES = ("label", "class", "target")
-_SUBJECT = r"(patient|subject|animal|mouse|donor|participant|individual)"
+_SUBJECT = (
+    r"(patient|subject|animal|mouse|donor|participant|individual|volunteer|u?subj"
+    r"|(pt|pat|person|rat)(?=[ _.-]?id))"
+)
 _NUMBER = r"[ _.-]?(|id|no\.?|nr\.?|num|number|name|code|code[ _.-]number|#)"
 _SUBJECT_NAME = re.compile(rf"(?i)(.*[ _.-])?{_SUBJECT}{_NUMBER}|FID")
+_OWN_ID_NAME = re.compile(rf"(?i)|#?(id|barcode|samples?|{_SUBJECT}){_NUMBER}")
 _ID_NAME = re.compile(
     r"(?i:|id_ref|index|samples|row\.?names|unnamed: 0(\.\d+)?|__index_level_\d+__"
     r"|.*[ _.-](id|barcode)|no\.|#|identifier|accession|mrn"
@@ -21,6 +25,7 @@ _GENE_HEADING = re.compile(
     r"(?i)#?(gene|probe(set)?|protein|feature|name|symbol|otu|tax(on|a)|transcript)s?"
     r"([ _.-]?(ids?|names?|symbols?))?"
 )
+ORANGE_PREFIX = re.compile(r"(?:[cim][CDST]?|[CDST][cim]?)#(?=\D)")
 _DECIMAL = re.compile(r"0*(\d+)(?:[.,](\d*?)0*)?")
 _NUMBERED = re.compile(r"column \d+")
 _REPEATED = re.compile(r".* \(copy \d+\)")
@@ -28,10 +33,16 @@ _REPEATED = re.compile(r".* \(copy \d+\)")
 
 def loose(name: str) -> str:
     """Forget case, punctuation, the X that R puts before a digit, and a number's idle zeros."""
-    name = re.sub(r"^X(?=\d)", "", normalize("NFC", name).strip())
+    name = re.sub(r"^X(?=\d)", "", without_prefix(normalize("NFC", name).strip()))
     if len(name) < 30 and (number := _DECIMAL.fullmatch(name)):
         return ".".join(filter(None, number.groups()))
     return re.sub(r"[\W_]", ".", name).casefold()
+
+
+def without_prefix(name: str) -> str:
+    """Take off the letters with which Orange gives a column its role, as in "cD#state"."""
+    found = ORANGE_PREFIX.match(name)
+    return name[found.end() :] if found else name
 
 
 def is_subject_name(name: str) -> bool:
@@ -42,6 +53,11 @@ def is_subject_name(name: str) -> bool:
 def is_id_name(name: str) -> bool:
     """Tell whether a column with this name identifies rows."""
     return _ID_NAME.fullmatch(name) is not None
+
+
+def is_own_id_name(name: str) -> bool:
+    """Tell whether a name is that of a row's own ID, as "sample" is and "matched_id" is not."""
+    return _OWN_ID_NAME.fullmatch(name) is not None
 
 
 def is_heading(word: str) -> bool:

@@ -149,16 +149,18 @@ def read_table(
             table = with_batches(table, batch)
     if grid.genes_in_rows:
         kept = names.split_lists(request.keep, table.columns)
-        table = leaks.without_coded_labels(table, kept)
     else:
         kept = [grid.names[j] for j in names.find_columns(request.keep, grid.names, "keep")]
+    table = leaks.without_coded_labels(table, kept, grid.genes_in_rows)
+    if groups is not False and labelled:
+        table = find_groups(table)
     with naming_file(path):
         if id_column is not False and not grid.genes_in_rows:
             leaks.ask_about_hidden_ids(table, kept)
         if labelled:
             ask_about_batches(table, kept)
-    if groups is None and labelled:
-        table = find_groups(table)
+        if labelled and groups is None and not grid.genes_in_rows:
+            leaks.ask_about_hidden_subjects(table, kept)
     return replace(table, notes=[_summary(path, grid, table), *table.notes])
 
 

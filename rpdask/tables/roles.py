@@ -23,6 +23,8 @@ _QUANTITY = re.compile(r"[^\w\s]?\s*-?[\d.,]+(?:[eE][-+]?\d+)?\s*(?:[^\W\d_]|[%$
 _GENE_ANNOTATION = re.compile(
     r"(?i)(gene|transcript|effective)?[ _.]?(length|start|end|width)|chr(om(osome)?)?|strand"
     r"|entrez.*|(row )?(m/?z|rt|retention time)"
+    r"|(row|base)?[ _.]?(mean|average|median|total|sum)s?|aveexpr|logcpm|lfcse"
+    r"|log2?[ _.]?(fc|fold[ _.]?change)|(adj[ _.]?)?[pq][ _.-]?val(ue)?|padj|fdr"
 )
 
 
@@ -257,6 +259,9 @@ def _find_gene_column(
     leading = grid.names[free[0]]
     if headed and free[0] not in text and leading and not names.is_heading(leading):
         return headed[0]
+    # A column of a few values, such as chromosomes, would leave the genes known only by position.
+    if first[free[0]].iloc[:1000].nunique() <= min(len(first), 1000) / 2:
+        return next((j for j in free if j in text and looks_like_id(first[j])), free[0])
     return free[0]
 
 

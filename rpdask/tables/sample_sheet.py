@@ -68,6 +68,7 @@ class _Join(NamedTuple):
     key: str
     places: Integers  # The sheet's row for each sample, or -1.
     is_weak: bool  # Row numbers and measurements match by accident, so they are a last resort.
+    counts_rows: bool  # Whether either side is only the row numbers of R or pandas.
 
     @property
     def n_matched(self) -> int:
@@ -153,10 +154,19 @@ def _choose_join(ids: pd.DataFrame, cells: pd.DataFrame, wanted: str | None) -> 
         samples = ids[ours].str.strip().tolist()
         theirs = cells[key].str.strip().tolist()
         named = key in (columns[0], ours) or names.is_id_name(key) or any(map(is_word, theirs))
-        is_weak = not named or _is_row_number(ours, samples) or _is_row_number(key, theirs)
-        joins.append(_Join(ours, key, _match_samples(samples, theirs), is_weak))
+        counts_rows = _is_row_number(ours, samples) or _is_row_number(key, theirs)
+        places = _match_samples(samples, theirs)
+        joins.append(_Join(ours, key, places, counts_rows or not named, counts_rows))
     matching = [join for join in joins if join.n_matched]
-    matching = [join for join in matching if not join.is_weak] or matching
+    if strong := [join for join in matching if not join.is_weak]:
+        # Numbers under any name are no accident if they match as many samples as an ID does,
+        # unless that ID is plainly the sample's own.
+        enough = max(join.n_matched for join in strong)
+        is_plain = any(
+            names.is_own_id_name(x.key) or names.loose(x.key) == names.loose(x.ours) for x in strong
+        )
+        doubts = [x for x in matching if x.is_weak and not x.counts_rows and x.n_matched >= enough]
+        matching = strong if is_plain else strong + doubts
     unique = [x for x in matching if not cells[x.key][cells[x.key] != ""].duplicated().any()]
     most = max((join.n_matched for join in matching), default=0)
     rivals = [join for join in unique if join.n_matched > most / 2] or matching
@@ -210,7 +220,8 @@ def _without_affixes(cells: Sequence[str]) -> Iterator[list[str]]:
     prefix = os.path.commonprefix(list(cells))  # noqa: RUF071 (These are no paths.)
     suffix = os.path.commonprefix([cell[::-1] for cell in cells])  # noqa: RUF071
     starts = [0, *(x.end() for x in re.finditer(r"[\W_]+", prefix))][-4:]
-    ends = [0, *(x.end() for x in re.finditer(r"[\W_]+", suffix))][-4:]
+    # The suffix is reversed. A capital starts a word too, as in STAR's "S01Aligned.out".
+    ends = [0, *(x.end() for x in re.finditer(r"[\W_]+|[a-z]{2}[A-Z]", suffix))][-4:]
     for start, end in product(starts, ends):
         shorter = [cell[start : len(cell) - end] for cell in cells]
         if start or end:
@@ -225,6 +236,9 @@ def _join_cls(table: Table, sheet: SampleSheet) -> Table:
         raise ValueError("it is not a CLS file, whose second of three lines starts with #.")
     classes = lines[1][1:].split()
     labels = " ".join(lines[2:]).split()
+    if len(labels) > len(table) and "\t" in lines[2]:  # Between tabs, names may hold spaces.
+        classes = lines[1][1:].strip().split("\t")
+        labels = "\t".join(lines[2:]).split("\t")
     if len(labels) != len(table):
         raise ValueError(f"it has {len(labels):,} labels for {counted(len(table), 'sample')}.")
     used = list(dict.fromkeys(labels))

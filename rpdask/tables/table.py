@@ -40,7 +40,7 @@ class Table:
 
     `read_table` makes one. Estimators take it in place of both `X` and `y`.
 
-    Attributes
+    Parameters
     ----------
     numbers : DataFrame of shape (n_samples, n_numeric_features)
         The numeric features. A missing cell is NaN.
@@ -147,6 +147,8 @@ def leave_out(table: Table, unwanted: ArrayLike, reason: str, noun: str = "row")
     if not mask.any():
         return table
     account = table.account.copy()
+    if len(account) and (account["kind"][account["role"] == "sample"] == "column").any():
+        noun = "sample"
     note = f"Left out {counted(int(mask.sum()), noun)} {reason}"
     if len(account):
         entries = account.index[account["role"] == "sample"][mask]

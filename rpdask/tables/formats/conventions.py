@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rpdask.tables.grid import Declared, Record
+from rpdask.tables.names import ORANGE_PREFIX
 
 _ORANGE_TYPE = r"(?:[cdst]|continuous|discrete|string|text|time|basket|[^\t\n ]+(?: [^\t\n ]+)+|)"
 _ORANGE_FLAG = r"(?:[cimw]|class|ignore|meta|weight|[^\t\n]*=[^\t\n]*|)"
@@ -54,6 +55,21 @@ def _read_orange(declared: Declared, records: list[Record], header: int) -> None
             declared.roles.setdefault(j, "annotation")
         elif flag in ("i", "ignore", "w", "weight"):
             declared.roles[j] = "annotation"
+
+
+def _read_orange_prefixes(declared: Declared, records: list[Record], header: int) -> None:
+    """Read the letters that stand before a # in each name, as in "cD#state"."""
+    for j, name in enumerate(records[header].cells):
+        found = ORANGE_PREFIX.match(name)
+        letters = found[0] if found else ""
+        if "c" in letters:
+            declared.roles[j] = "label"
+        elif "S" in letters and "i" not in letters:
+            declared.roles[j] = "ID"
+        elif "m" in letters or "i" in letters:
+            declared.roles[j] = "annotation"
+        if "D" in letters:
+            declared.levels[j] = None
 
 
 def _read_qiime_types(declared: Declared, records: list[Record], header: int) -> None:
@@ -114,7 +130,8 @@ CONVENTIONS = (
     ),
     Convention(
         "featureCounts",
-        r"^(?P<header>Geneid\tChr\tStart\tEnd\tStrand\tLength\t)",
+        r"^(?P<header>\t?Geneid\tChr\tStart\tEnd\tStrand\tLength\t)",
+        ids="Geneid",
         annotations="Chr|Start|End|Strand|Length|gene_name|gene_(bio)?type",
         samples=(r"(?:.*[/\\])?(.+?)(?:\.[bs]am)?",),
     ),
@@ -129,7 +146,7 @@ CONVENTIONS = (
     Convention("HTSeq", r"^__no_feature\t.*\n__ambiguous\t"),
     Convention(
         "QIIME 2 feature table",
-        r"^(?P<header>#OTU ID\t)",
+        r"^(?P<header>#(OTU|Feature) ?ID\t)",
         annotations="(?i)taxonomy|Consensus ?Lineage",
     ),
     Convention(
@@ -146,9 +163,10 @@ CONVENTIONS = (
     Convention("MetaPhlAn", r"^k__\w+\t.*\n(k__\w+\t.*\n){0,3}k__\w+\|p__"),
     Convention(
         "MaxQuant",
-        r"\A(?P<header>(?=(.*\t)?(Majority p|P)rotein IDs\t).*\t(LFQ i|Reporter i|I)ntensity )",
-        ids="Protein IDs",
-        samples=("LFQ intensity (.+)", "Reporter intensity corrected (.+)", "Intensity (.+)"),
+        # A dot stands for a space, which R turns into one.
+        r"\A(?P<header>(?=(.*\t)?(Majority.p|P)rotein.IDs\t).*\t(LFQ.i|Reporter.i|I)ntensity[ .])",
+        ids="Protein.IDs",
+        samples=("LFQ.intensity.(.+)", "Reporter.intensity.corrected.(.+)", "Intensity[ .](.+)"),
     ),
     Convention(
         "PLINK raw",
@@ -164,6 +182,12 @@ CONVENTIONS = (
         rf"{_ORANGE_FLAG}(?:\t{_ORANGE_FLAG})*$",
         genes_in_rows=False,
         read_more=_read_orange,
+    ),
+    Convention(
+        "Orange",
+        r"\A(?P<header>(.*\t)?(c|[cim][CDST]|[CDST][cim])#[^\d\t\n])",
+        genes_in_rows=False,
+        read_more=_read_orange_prefixes,
     ),
 )
 _LIBSVM = re.compile(r"(?:[-+\d.,]+(?:[\t ]\d+:[-+\w.]+)+\s*?\n){2}")

@@ -45,8 +45,10 @@ class Delimited(Grid):
             spelled = records.SEPARATORS.get(self.separator, repr(self.separator))
             self.notes.append(f"separated by {spelled}")
         layout.choose_notation(self, [record.cells for record in data], self.separator)
-        # GEO ends its tables with a marker.
-        self._blank = re.compile(rf'(?:"?!\w+_table_end)?[\s"{re.escape(self.separator)}]*')
+        # GEO ends its tables with a marker. A comment starts with #, and is a single cell.
+        between = re.escape(self.separator)
+        comment = rf"|#[^\d{between}][^{between}]*" if len(self.names) > 1 else ""
+        self._blank = re.compile(rf'(?:"?!\w+_table_end{comment})?[\s"{between}]*')
         self.n_rows = file.size // max(map(len, head))
 
     def chunks(self, as_written: Collection[int]) -> Iterator[pd.DataFrame]:

@@ -45,6 +45,8 @@ def lay_out(
     if convention:
         grid.declared = convention.declare(grid.names, records, first)
         grid.notes.append(convention.name)
+        if convention.name == "Orange":
+            grid.names = names.keep_apart(list(map(names.without_prefix, grid.names)))
 
     start = first + has_header
     n_more = grid.declared.n_header_rows

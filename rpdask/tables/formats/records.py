@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -66,8 +67,8 @@ def read_records(lines: list[str], separator: str, n_skipped: int = 0) -> list[R
 
 
 def find_separator(lines: list[str]) -> str:
-    """Choose, of those that split most rows and cut no quotes, the one that frees most numbers."""
-    scores: dict[str, tuple[bool, float]] = {}
+    """Choose, of those that split rows evenly and cut no quotes, what frees most numbers."""
+    scores: dict[str, tuple[bool, bool, float]] = {}
     filled = [line for line in lines if line.strip()]
     later = filled[len(filled) // 2 :][-20:]
     for separator in SEPARATORS:
@@ -83,5 +84,11 @@ def find_separator(lines: list[str]) -> str:
         if sum(len(row) > 1 for row in rows) > len(rows) / 2:
             n_cut = sum(any(cell.count('"') % 2 for cell in row) for row in rows)
             n_numbers = sum(is_number(cell) for row in rows for cell in row)
-            scores[separator] = (n_cut <= len(rows) / 4, n_numbers / len(rows))
+            n_alike = max(Counter(len(record.cells) for record in records).values())
+            is_even = n_numbers > 0 and n_alike >= 0.8 * len(rows)
+            scores[separator] = (n_cut <= len(rows) / 4, is_even, n_numbers / len(rows))
+            # Between tabs, a cell may list numbers, as featureCounts does with a gene's exons.
+            is_padding = any(row[0].endswith((",", ";", "|")) for row in rows)
+            if separator == "\t" and all(scores[separator]) and not is_padding:
+                return separator
     return max(scores, key=scores.__getitem__, default=",")
