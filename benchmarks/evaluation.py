@@ -66,16 +66,14 @@ def on_noise(name, is_grouped, n_sets):
     for seed in range(n_sets):
         X, y, groups = noise_set(seed, is_grouped, is_regression)
         options = {"random_state": seed, "n_jobs": 1, "positive": None if is_regression else 1}
-        result = rpdask.evaluate(
-            model, X, y, groups, panels=10, n_permutations=N_PERMUTATIONS, **options
-        )
+        result = rpdask.evaluate(model, X, y, groups, n_permutations=N_PERMUTATIONS, **options)
         scores = result.scores
-        row = {
-            "p <= 0.05": result.p_value <= 0.05,
-            "said to beat chance": result.beats_chance,
-        }
+        row = {"p <= 0.05": result.p_value <= 0.05, "said to beat chance": result.beats_chance}
         if not is_regression:
-            row["a panel's error"] = result.panels.loc[(10, "error"), "estimate"]
+            panels = rpdask.evaluate(
+                model, X, y, groups, n_folds=2, n_repeats=1, panels=10, **options
+            ).panels
+            row["a panel's error"] = panels.loc[(10, "error"), "estimate"]
         for score, truth in true_scores(model, X, y, groups, is_regression).items():
             row[f"covers {score}"] = scores.loc[score, "low"] <= truth <= scores.loc[score, "high"]
         rows.append(row)

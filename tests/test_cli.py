@@ -181,7 +181,7 @@ def test_evaluate_on_a_test_file_or_a_cluster(run, predict):
     assert re.search(
         rf"\nerror +{error:.1%}", run(f"evaluate data.csv {QUICK} --test new.csv").stdout
     )
-    line = f"evaluate data.csv {QUICK} --json"
+    line = f"evaluate data.csv {QUICK} --json --panel 3 --permutations 3"
     assert run(f"{line} --cluster local --workers 1").stdout == run(line).stdout
 
 

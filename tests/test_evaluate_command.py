@@ -72,9 +72,11 @@ def test_users_text_stays_text(run, folder, n_classes):
 
 
 def test_a_regression_gets_a_report(run, folder):
-    FRAME.assign(label=FRAME["g3"] + FRAME["g4"] ** 2 / 4).to_csv("data.csv", index=False)
+    frame = FRAME.assign(label=FRAME["g3"] + FRAME["g4"] ** 2 / 4)
+    frame.drop(columns="patient").to_csv("data.csv", index=False)
     printed = run("evaluate data.csv --regress --blocks 10 --repeats 1 --seed 0 -o study").stdout
     assert printed.startswith("The model beats chance. Its R squared")
+    assert pd.read_csv("study/predictions.csv")["line"].tolist() == list(range(2, 62))
     assert "Residuals" in read_page(folder / "study/report.html").text
 
 

@@ -131,6 +131,16 @@ def test_a_held_out_label_changes_nothing_that_is_learnt():
     assert one.features["panel_4"].equals(other.features["panel_4"])
 
 
+def test_test_rows_of_one_class_prove_nothing(folder):
+    X, y = planted()
+    always_a = DummyClassifier(strategy="constant", constant="a")
+    result = rpdask.evaluate(always_a, X, y, test=(X[:20], y[:20]), n_permutations=5)
+    assert not result.beats_chance
+    assert result.verdict.startswith("The test rows all have one label")
+    result.write("study")
+    assert json.loads(result.to_json())["specificity"]["estimate"] is None
+
+
 def test_planted_features_are_found_and_correlated_ones_too():
     X, y = planted(n_features=1000)
     X[:, 6:10] = X[:, [0]] + np.random.default_rng(1).normal(0, 0.3, (60, 4))

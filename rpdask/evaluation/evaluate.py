@@ -156,18 +156,20 @@ def evaluate(
 
     given_seed = _given_seed(estimator, random_state)
     new_seed = secrets.randbelow(10**6) if given_seed is None else given_seed
-    with open_checkpoint(checkpoint if n_permutations else None, new_seed) as (journal, old_seed):
+    with (
+        open_checkpoint(checkpoint if n_permutations else None, new_seed) as (journal, old_seed),
+        warnings.catch_warnings(),
+    ):
+        if test is None:  # A few held-out rows may stray from the others by chance.
+            warnings.simplefilter("ignore", ScaleWarning)
+        if work.compare:  # The other methods' limits are not the user's to raise.
+            warnings.simplefilter("ignore", ConvergenceWarning)
         seed = old_seed if given_seed is None else given_seed
         if test_samples is None:
             splits = split_into_folds(samples, n_folds, n_repeats, seed)
         else:
             splits = split_for_test(samples, test_samples, seed)
-        with warnings.catch_warnings():
-            if test is None:  # A few held-out rows may stray from the others by chance.
-                warnings.simplefilter("ignore", ScaleWarning)
-            if work.compare:  # The other methods stop early on purpose.
-                warnings.simplefilter("ignore", ConvergenceWarning)
-            outcomes = splits.run(work, estimator, scheduler)
+        outcomes = splits.run(work, estimator, scheduler)
         findings = _try_equal_priors(Findings(estimator, splits, work, reason, outcomes), scheduler)
         if batches is not None:
             effect = assess_batches(estimator, samples, batches, seed, scheduler)

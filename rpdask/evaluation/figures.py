@@ -40,11 +40,13 @@ def draw_figures(findings: Findings) -> dict[str, Figure]:
 
 def _of_classes(findings: Findings) -> Iterator[Plan]:
     positive = findings.work.positive
-    name = None if positive is None else repr(findings.classes[positive])
+    against = "each class is against the rest"
+    if positive is not None:
+        against = f"the positive class is {findings.classes[positive]!r}"
     yield (
         "roc",
         "ROC curve",
-        f"The positive class is {name}." if name else "Each class is against the rest.",
+        f"The repeats are pooled, and {against}.",
         partial(_draw_roc, findings),
     )
     yield (
@@ -75,10 +77,15 @@ def _of_classes(findings: Findings) -> Iterator[Plan]:
 def _of_votes(findings: Findings, votes: list[Votes]) -> Iterator[Plan]:
     classes = findings.splits.scored.classes
     shares = findings.splits.pool([x.shares for x in votes]).mean(axis=0)
-    alpha = float(np.mean([x.alpha or 0 for x in votes])) if len(classes) == 2 else None
     caption = "How the ensemble's voters, called blocks, voted on samples that they never saw."
-    if alpha is not None:
-        caption += f" Above the threshold alpha, a sample is called {findings.classes[1]!r}."
+    alpha = None
+    if len(classes) == 2:
+        alpha = float(np.clip(np.median([x.alpha or 0 for x in votes]), 0, 1))
+        if findings.work.positive == 0:  # The display shows the votes for its second class.
+            classes = classes[::-1]
+            shares = shares[:, ::-1]
+            alpha = 1 - alpha
+        caption += f" Above the threshold alpha, a sample is called {str(classes[1])!r}."
     if len(classes) <= _MAX_NAMED_CLASSES:
         display = plotting.VoteDisplay(shares, findings.splits.scored.y, classes, alpha)
         yield "votes", "Held-out votes", caption, display.plot

@@ -89,11 +89,16 @@ class Findings:
         missed = np.flatnonzero(2 * found < sizes).tolist()
         return sorted(missed, key=lambda g: found[g] / sizes[g])
 
+    @property
+    def chance(self) -> float:
+        """The best balanced error, or R squared, that a model can expect without the features."""
+        return 1 - 1 / len(self.recalls) if self.classes else 0.0
+
     @cached_property
     def decides_better_than_chance(self) -> bool:
         """Whether the interval of the balanced error, or of R squared, excludes guessing."""
         if self.classes:
-            return self.scores["balanced_error"].high < self.scores["balanced_error"].baseline
+            return self.scores["balanced_error"].high < self.chance
         return "r_squared" in self.scores and self.scores["r_squared"].low > 0
 
     @cached_property

@@ -88,6 +88,9 @@ def size_score(statistic: Statistic, sampling: Sampling, baseline: float) -> Sco
     """Give a positive size, such as an error, an interval that is even on the log scale."""
     size = statistic.estimate
     error, n_groups = _spread(statistic, sampling)
+    # The sample's mean misses the true one by a share of about chi-squared / n of the variance,
+    # which no row reveals. For R squared near zero, that is most of the uncertainty.
+    error = float(np.hypot(error, np.sqrt(3) * size / n_groups))
     factor = float(np.exp(min(_quantile(n_groups) * error / size, 50))) if size > 0 else 1.0
     return Score(size, error, size / factor, size * factor, float(baseline))
 

@@ -20,6 +20,7 @@ from rpdask.reports.page import PageTable, tabulate, write_page
 _MAX_FEATURES = 200
 _MAX_SAMPLES = 200
 _N_WORST_PREDICTIONS = 20
+_FORMATS = {"row": "d", "line": "d", "label": ".5g", "prediction": ".5g"}
 
 
 def write_report(
@@ -37,7 +38,7 @@ def write_report(
         path,
         "rpdask.evaluation",
         "report.html",
-        title=origin.title or f"Predicting {train.label_name}",
+        title=" from ".join(filter(None, [f"Predicting {train.label_name}", origin.source])),
         findings=findings,
         origin=origin,
         pick=pick,
@@ -50,7 +51,7 @@ def write_report(
         comparisons=[tabulate(wording.comparison_rows(findings, name)) for name in main_scores],
         batches=_batches(findings),
         n_worst=len(worst),
-        worst=tabulate(worst.head(_MAX_SAMPLES), {"repeats wrong": "d", "row": "d"}),
+        worst=tabulate(worst.head(_MAX_SAMPLES), _FORMATS),
         methods=describe_methods(findings),
     )
 

@@ -19,6 +19,7 @@ from rpdask.evaluation.samples import beside_samples
 from rpdask.evaluation.scores import score_frame
 from rpdask.evaluation.summary import Origin, summarize
 from rpdask.evaluation.verdict import verdict
+from rpdask.messages import examples
 from rpdask.tables.writer import write_table
 
 if TYPE_CHECKING:
@@ -199,6 +200,8 @@ class Evaluation:
         findings = self.findings
         scores = wording.as_text(wording.score_rows(findings))
         parts = [self.verdict, f"Scored by {findings.splits.describe()}.\n{scores}"]
+        if self.beats_chance:
+            parts.append(f"Top features: {examples(self.features['feature'][:10].tolist(), 10)}.")
         if findings.panels:
             parts.append(wording.as_text(wording.panel_rows(findings)))
         if findings.comparison:

@@ -205,7 +205,7 @@ def _gather(
         if y is None and table.labels is not None:
             y = (with_amounts(table) if is_regressor(estimator) else table).labels
         groups = table.groups if groups is None else groups
-        ids = X.ids
+        ids = X.ids if X.ids.shape[1] else _places_in_file(table)
         if isinstance(X, Cells):
             names = list(X.X.feature_names or ())
             X = inputs.gather(X.X)
@@ -250,6 +250,14 @@ def _checked_features(estimator: BaseEstimator, X: Any) -> Features:
     if X.ndim != 2:
         raise ValueError(f"X must have two axes, and it has {X.ndim}.")
     return X
+
+
+def _places_in_file(table: Table) -> pd.DataFrame:
+    """Identify samples by their line or row in the file, if the table still accounts for one."""
+    entries = table.account[table.account["role"] == "sample"]
+    if len(entries) != len(table):
+        return pd.DataFrame()
+    return pd.DataFrame({entries["kind"].iloc[0]: entries["number"].to_numpy(np.int64)})
 
 
 def _index_as_ids(X: object) -> pd.DataFrame:

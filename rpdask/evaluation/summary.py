@@ -15,7 +15,7 @@ from rpdask.messages import spell_for_python
 class Origin:
     """What only the caller knows: where the data came from, and how the run was started."""
 
-    title: str | None = None
+    source: str | None = None
     notes: Sequence[str] = ()
     command: str | None = None
     spell: Spell = spell_for_python

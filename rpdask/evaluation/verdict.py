@@ -28,14 +28,17 @@ def verdict(findings: Findings, spell: Spell) -> list[str]:
 def _on_chance(findings: Findings) -> Iterator[str]:
     scores = findings.scores
     name = "balanced_error" if findings.classes else "r_squared"
-    if not findings.beats_chance:
+    can_tell = "auc" in scores or "r_squared" in scores
+    if not can_tell:
+        yield "The test rows all have one label, so they cannot show that the model beats chance."
+    elif not findings.beats_chance:
         yield "The model does not beat chance, so its top features are meaningless."
     elif findings.decides_better_than_chance or not findings.classes:
         yield "The model beats chance."
     else:
         yield "The model ranks samples better than chance, but does not clearly decide better."
-    if name in scores:
-        guess = number(name, scores[name].baseline) if findings.classes else "0"
+    if can_tell:
+        guess = number(name, findings.chance) if findings.classes else "0"
         yield (
             f"Its {title(name)}, with the 95% interval, is {with_interval(name, scores[name])}, "
             f"where guessing gives {guess}."
@@ -167,12 +170,12 @@ def _on_batches(findings: Findings) -> Iterator[str]:
         )
         return
     yield (
-        f"With each {effect.name!r} left out in turn, the {title(name)} is "
-        f"{number(name, effect.scores[name].estimate)}, against "
-        f"{number(name, findings.scores[name].estimate)} above. Expect the former in a new batch."
+        f"In a new batch, expect the {title(name)} to be about "
+        f"{number(name, effect.scores[name].estimate)}, which leaving each {effect.name!r} out in "
+        f"turn gives, against {number(name, findings.scores[name].estimate)} above."
     )
     if n_untried:
-        yield f"It omits {n_untried:,} of the batches, without which too few classes would remain."
+        yield f"That omits {n_untried:,} of the batches, without which too few classes remain."
 
 
 def _listed(parts: list[str], conjunction: str = "and") -> str:
