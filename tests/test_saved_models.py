@@ -82,6 +82,26 @@ def test_a_checkpoint_of_version_1_is_not_used_for_other_data(folder):
     np.testing.assert_array_equal(resumed.blocks_.winners, fresh)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_text_pickle_of_version_1_opens():
+    model, rows, margins = rpdask.load_pickle(VERSIONS[0] / "protocol_0.pickle")
+    np.testing.assert_array_equal(model.decision_function(rows), margins)
+
+
+def test_a_pickled_table_of_version_1_opens(folder):
+    Path("rows.csv").write_text("id,dose,class\np1,1.5,ill\np2,2.5,well\np3,0.5,well\n")
+    table = rpdask.read_table("rows.csv")
+    old_fields = "numbers", "words", "ids", "labels", "groups", "columns", "notes"
+    old = object.__new__(type(table))
+    vars(old).update({name: getattr(table, name) for name in old_fields})
+    text = pickle.dumps(old, protocol=2).replace(b"rpdask.tables.", b"rpdask.files.tables.")
+    Path("table.pickle").write_bytes(text)
+    loaded = rpdask.load_pickle("table.pickle")
+    assert type(loaded) is type(table)
+    assert loaded.account.empty
+    assert loaded.take([1]).features["dose"].tolist() == [2.5]
+
+
 def test_a_pickle_names_only_public_classes():
     named = set()
 

@@ -1,5 +1,6 @@
 """Open pickles of format version 1, which name classes that have since moved or changed."""
 
+import copyreg
 from typing import Any, ClassVar
 
 from joblib.numpy_pickle import NumpyUnpickler
@@ -10,6 +11,7 @@ from rpdask._files import PathLike
 from rpdask.ensemble.learners import find_learner
 from rpdask.persistence.migrations import part_from_version_1
 from rpdask.persistence.schema import MODELS
+from rpdask.tables.table import Table
 
 # The classes that a version 1 model held. A learner's attributes were today's settings.
 _LEARNERS = {
@@ -76,7 +78,24 @@ class _MigratingUnpickler(NumpyUnpickler):
                 return find_learner(_LEARNERS[name])
             if name in _TAGS:
                 return type(name, (_OldPart,), {"tag": _TAGS[name]})
-        return super().find_class(module, name)
+        if module.startswith("rpdask.files.") and name == "Table":
+            return _OldTable
+        found = super().find_class(module, name)
+        return _reconstruct if found is vars(copyreg)["_reconstructor"] else found
+
+
+def _reconstruct(cls: type, base: type, state: Any) -> Any:
+    """Make an object as protocols 0 and 1 do, which call the `__new__` of a built-in base."""
+    if issubclass(cls, _OldPart) and base is tuple:
+        return cls(*state)
+    return vars(copyreg)["_reconstructor"](cls, base, state)
+
+
+class _OldTable:
+    """Becomes today's `Table`, with defaults for the fields that it has gained."""
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        _become(self, Table(**attributes))
 
 
 class _OldPart:
@@ -90,7 +109,10 @@ class _OldPart:
         return part_from_version_1(cls.tag, dict(zip(_POSITIONAL[cls.tag], values, strict=True)))
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        # The pickle may already refer to this very object, so it changes in place.
-        part = part_from_version_1(self.tag, attributes)
-        vars(self).update(vars(part))
-        self.__class__ = type(part)
+        _become(self, part_from_version_1(self.tag, attributes))
+
+
+def _become(old: object, new: object) -> None:
+    """Change an object in place, since the pickle may already refer to it."""
+    vars(old).update(vars(new))
+    old.__class__ = type(new)
