@@ -83,3 +83,8 @@ def test_the_command_says_what_it_chose_and_fills_absent_genes_at_a_rows_depth(r
     predictions = pd.read_csv("predictions.csv")
     assert (predictions["prediction"] == LABELS[80:]).mean() > 0.9
     assert (predictions["probability_1"] - 0.5).abs().mean() > 0.3
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_an_empty_row_has_log_ratios_of_exactly_zero(dtype):
+    assert not Normalization("clr").apply(np.zeros((1, 400), dtype)).any()

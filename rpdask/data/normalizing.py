@@ -166,5 +166,6 @@ def _log_ratios(X: Floats) -> Floats:
     """Take logarithms, with each zero replaced by half of its row's smallest other value."""
     values = X.astype(_float_type(X))
     smallest = values.min(axis=1, where=values > 0, initial=np.finfo(values.dtype).max)
+    smallest[~values.any(axis=1)] = 2  # An empty row then comes out as exact zeros.
     np.maximum(values, np.maximum(smallest / 2, np.finfo(values.dtype).tiny)[:, None], out=values)
     return np.log(values, out=values)
