@@ -84,6 +84,25 @@ def test_a_cost_matrix_steers_away_from_its_dear_mistake():
     assert mistakes[1] < mistakes[0] / 2
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("has_cost_matrix", [False, True])
+def test_a_class_within_one_group_is_still_predicted(n_classes, has_cost_matrix):
+    y = np.arange(600) % n_classes
+    X = np.random.default_rng(0).normal(size=(600, 6)) + 3 * np.eye(6)[y]
+    groups = np.where(y == 0, -1, np.arange(600))
+    costs = (1 - np.eye(n_classes)) * np.linspace(1, 1.2, n_classes) if has_cost_matrix else None
+    clf = auto(costs=costs).fit(X[:90], y[:90], groups[:90])
+    assert recall_score(y[90:], clf.predict(X[90:]), average=None).min() > 0.85
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_copies_of_a_row_stay_in_one_fold(form):
+    X = np.tile(np.random.default_rng(0).normal(size=(60, 10)), (3, 1))
+    clf = auto().fit(form(X), np.arange(180) % 2)
+    assert clf.members_["held_out_error"].min() > 0.3
+    assert clf.predict_proba(X).max() < 0.8
+
+
 def test_sparse_rows_and_tiny_classes():
     X, y = blobs(120, 30, gap=4)
     X, y[:3] = X * (X > 0.5), [2, 3, 3]

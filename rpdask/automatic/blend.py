@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from rpdask._typing import Floats, Integers
+from rpdask.ensemble.voting import default_sharpness
 from rpdask.execution.blas import one_blas_thread
 
 _WEIGHT_RIDGE = 0.3  # Spreads weight among members that are alike.
@@ -87,6 +88,30 @@ def calibrate_blend(
     gain = max(emphasis @ (log_ratios * truth).sum(axis=1), _LUCKY_GAIN)
     shrunk = max(sharpness * (1 - (_LUCKY_GAIN / gain) ** 2), _MIN_SHARPNESS)
     return calibrate(shares, truth, emphasis, priors, max_sharpness=shrunk)
+
+
+def calibrate_in_part(
+    shares: Floats, truth: Floats, emphasis: Floats, priors: Floats, proportions: Floats
+) -> tuple[float, Floats]:
+    """Calibrate a blend when some classes were never held out, having only one row or group.
+
+    The held-out rows would teach that such a class never occurs. So they only set the other classes
+    against each other, and it gets its prior where its share equals its proportion in training.
+    """
+    is_held_out = truth.any(axis=0)
+    sharpness = default_sharpness(len(priors))
+    fitted = np.zeros(1)
+    if is_held_out.sum() > 1:
+        their_priors = np.maximum(priors[is_held_out], 1e-12)
+        sharpness, fitted = calibrate_blend(
+            shares[:, is_held_out],
+            truth[:, is_held_out],
+            emphasis,
+            their_priors / their_priors.sum(),
+        )
+    offsets = proportions - _logs(priors) / sharpness
+    offsets[is_held_out] = fitted - fitted.mean() + offsets[is_held_out].mean()
+    return sharpness, offsets - offsets.mean() + 1 / len(priors)
 
 
 def _logs(priors: Floats) -> Floats:

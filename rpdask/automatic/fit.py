@@ -27,7 +27,7 @@ from rpdask.automatic.samples import Sample
 from rpdask.automatic.targets import HeldOut, Target
 from rpdask.automatic.trials import Trial, collect, try_members
 from rpdask.automatic.views import LevelRange, View
-from rpdask.data.folds import Fold, deal_folds, sample_rows
+from rpdask.data.folds import Fold, deal_folds, find_originals, sample_rows
 from rpdask.data.seeds import shuffler
 from rpdask.data.sources import RowSource
 from rpdask.ensemble.importance import as_shares
@@ -75,7 +75,10 @@ def fit_automatic(
         return Sample(source.take(numbers), numbers, target, groups, views)
 
     sample = take_sample(MAX_TRIAL_ROWS)
-    folds = deal_folds(sample.labels, rng, None if groups is None else groups[sample.numbers])
+    if groups is None:
+        sample.groups = _group_copies(sample, shape.n_rows)
+    sample_groups = None if sample.groups is None else sample.groups[sample.numbers]
+    folds = deal_folds(sample.labels, rng, sample_groups)
     members = _feasible(members, sample, folds, shape)
     effort = n_blocks / DEFAULT_BLOCKS * min(_ROWS_AT_FULL_EFFORT / len(sample.numbers), 1) ** 0.5
     trials, stopped = try_members(sample, members, folds, min(effort, _MAX_EFFORT), runner)
@@ -129,6 +132,17 @@ def _fit_discriminant_alone(
     blend = Blend([fitted.view], [fitted.blocks], [fitted.view.name])
     table = {column: [value] for column, value in row.items()}
     return AutomaticFit(blend, fitted.importances, fitted.held_out, np.ones(1), table)
+
+
+def _group_copies(sample: Sample, n_rows: int) -> Integers | None:
+    """Put the copies of a row in one group, or trials would reward members that memorise rows."""
+    originals = find_originals(sample.X)
+    n_distinct = len(np.unique(originals))
+    if not sample.labels.max() + 1 < n_distinct < len(originals):
+        return None  # There are no copies, or nothing else is left to hold out.
+    groups = np.arange(n_rows)
+    groups[sample.numbers] = sample.numbers[originals]
+    return groups
 
 
 def _feasible(

@@ -86,12 +86,21 @@ class Classes(Target):
         shares = np.tensordot(weights, held_out.predictions, 1)
         truth = self.matrix(held_out.rows)
         emphasis = self._emphasis(held_out)
-        sharpness, offsets = blend.calibrate_blend(shares, truth, emphasis, self.risk.priors)
+        has_every_class = truth.any(axis=0).all()
+        if has_every_class:
+            sharpness, offsets = blend.calibrate_blend(shares, truth, emphasis, self.risk.priors)
+        else:
+            proportions = np.bincount(self.labels) / len(self.labels)
+            sharpness, offsets = blend.calibrate_in_part(
+                shares, truth, emphasis, self.risk.priors, proportions
+            )
         regrets = self.risk.costs - self.risk.costs.diagonal()[:, None]
         worst = regrets.max(axis=1)
-        if worst.all() and (regrets == worst[:, None] * (1 - np.eye(len(worst)))).all():
+        is_by_class = worst.all() and (regrets == worst[:, None] * (1 - np.eye(len(worst)))).all()
+        if is_by_class or not has_every_class:
             # With one cost for each true class, Bayes's rule shifts the log-odds by its logarithm.
-            return sharpness, offsets - (np.log(worst) - np.log(worst).mean()) / sharpness
+            shifts = np.log(np.maximum(worst, 1e-12))
+            return sharpness, offsets - (shifts - shifts.mean()) / sharpness
         counts = voting.apportion(shares, _VOTES_FOR_COSTS)
         return sharpness, self.risk.fit_offsets(counts, self.labels[held_out.rows])
 

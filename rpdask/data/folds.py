@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rpdask._typing import Integers
+from rpdask._typing import Integers, Matrix
 
 N_FOLDS = 5
 _MIN_SAMPLED_PER_CLASS = 2 * N_FOLDS
+_MIN_DISTINCT_VALUES = 8  # Rows with fewer, such as genotypes or answers, can be equal by chance.
 
 
 class Fold(NamedTuple):
@@ -82,6 +83,27 @@ def sample_rows(
     return np.sort(chosen)
 
 
+def find_originals(X: Matrix) -> Integers:
+    """Find the first row that each row is a copy of, which is mostly the row itself.
+
+    Oversampling and the bootstrap make copies. They are replicates, and belong in one group.
+    """
+    originals = np.arange(X.shape[0])
+    first_rows: dict[int, int] = {}
+    for row in range(X.shape[0]):
+        if isinstance(X, np.ndarray):
+            values = X[row]
+            content = hash(values.tobytes())
+        else:
+            stored = slice(X.indptr[row], X.indptr[row + 1])
+            values = X.data[stored]
+            content = hash((values.tobytes(), X.indices[stored].tobytes()))
+        first = first_rows.setdefault(content, row)
+        if first != row and len(np.unique(values)) >= _MIN_DISTINCT_VALUES:
+            originals[row] = first
+    return originals
+
+
 def leave_one_out(batches: Integers, groups: Integers | None = None) -> list[Fold]:
     """Hold out each batch in turn. A group with a row in that batch gives no training rows."""
     folds = []
@@ -129,7 +151,7 @@ def _deal_rows(labels: Integers, n_folds: int, rng: np.random.RandomState) -> In
 def _deal_groups(
     labels: Integers, groups: Integers, n_folds: int, rng: np.random.RandomState
 ) -> Integers:
-    """Give each group in turn, largest first, to the fold that has least of its classes."""
+    """Put each group in turn, largest first, in the fold that has least of its classes."""
     _, groups = np.unique(groups, return_inverse=True)
     n_groups = groups.max() + 1
     if n_groups <= n_folds:
