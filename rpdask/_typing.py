@@ -14,6 +14,8 @@ Keys: TypeAlias = NDArray[np.uint64]  # Each is the seed of one random draw.
 
 # Finite numbers in memory, of shape (n_rows, n_features).
 Matrix: TypeAlias = NDArray[Any] | sparse.csr_array
+# Rows as a user brings them: an array, a frame, a sparse matrix, a Dask collection or a table.
+RowsLike: TypeAlias = Any
 
 RandomStateLike: TypeAlias = int | np.random.RandomState | None
 ProjectionFunction: TypeAlias = Callable[[int, int, np.random.Generator], Any]

@@ -1,8 +1,10 @@
 """The limit that applies is found, and named."""
 
+import numpy as np
 import pytest
 from processes import python
 
+from rpdask import RPEnsembleClassifier
 from rpdask.execution import memory
 
 
@@ -53,3 +55,14 @@ def test_cgroups_of_both_versions(tmp_path, membership, files):
     (limit,) = memory._cgroup_limits(tmp_path / "cgroup", tmp_path)
     assert limit.n_bytes == 4000
     assert "cgroup" in limit.source
+
+
+def test_a_prediction_whose_result_cannot_fit_is_refused(monkeypatch):
+    y = np.arange(200) % 100
+    clf = RPEnsembleClassifier(n_blocks=100, block_size=1).fit(y[:, None] + np.eye(200, 2), y)
+    X = np.full((20_000, 2), 50.0)
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "5")
+    for method in clf.vote_matrix, clf.vote_shares, clf.predict_proba, clf.decision_function:
+        with pytest.raises(ValueError, match=r"result for 20,000 rows would take (8|32) MB"):
+            method(X)
+    assert clf.predict(X).shape == (20_000,)  # It never holds a number for each row and class.

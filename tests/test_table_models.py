@@ -32,6 +32,17 @@ def table_of(frame, **options):
     return read_table("rows.csv", encode="sex", **options)
 
 
+def test_tables_may_be_passed_by_position_or_by_name(folder):
+    train = table_of(FRAME[:40])
+    validation = table_of(FRAME[40:])
+    clf = rpdask.RPEnsembleClassifier(n_blocks=5, n_components=2, random_state=0)
+    expected = clf.fit(train, X_val=validation, y_val=validation.labels).train_votes_
+    clf.fit(train, None, validation, validation.labels)
+    np.testing.assert_array_equal(clf.train_votes_, expected)
+    clf.fit(X=train, X_val=validation, y_val=validation.labels)
+    np.testing.assert_array_equal(clf.train_votes_, expected)
+
+
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_model_takes_tables(folder, kind):
     by_hand = FRAME.drop(columns="label")

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
+from math import ceil
 from typing import Any, Self, TypeVar, cast
 
 import dask
@@ -14,7 +15,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from rpdask._typing import Matrix
+from rpdask._typing import Matrix, RowsLike
 from rpdask._validation import check_n_jobs
 from rpdask.cells.reading import Cells
 from rpdask.data.scale_check import N_NEW_ROWS
@@ -22,7 +23,8 @@ from rpdask.data.sources import ChunkedSource
 from rpdask.estimators.inputs import check_rows, summarize_training_rows, warn_of_other_scale
 from rpdask.estimators.large_inputs import few_rows, in_models_columns, open_rows
 from rpdask.execution.batches import split
-from rpdask.execution.executors import local_executor
+from rpdask.execution.executors import Executor, local_executor
+from rpdask.execution.memory import check_memory
 from rpdask.persistence.migrations import state_from_version_1
 from rpdask.persistence.schema import FORMAT_VERSION
 from rpdask.persistence.states import State, get_state, set_state
@@ -72,7 +74,7 @@ def public(cls: type[Public]) -> type[Public]:
 
 
 class TakesSparse:
-    """Tells scikit-learn so."""
+    """A mixin that tells scikit-learn that an estimator accepts sparse matrices."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -87,7 +89,9 @@ def all_or_nothing(fit: Method) -> Method:
     """
 
     @wraps(fit)
-    def guarded(self: Any, *args: Any, **options: Any) -> Any:
+    def guarded(self: Estimator, *args: Any, **options: Any) -> Estimator:
+        if not args and "X" in options:
+            args = (options.pop("X"),)
         before = dict(vars(self))
         try:
             for name in before:
@@ -102,8 +106,8 @@ def all_or_nothing(fit: Method) -> Method:
             summarize_training_rows(self)
             return self
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     return cast(Method, guarded)
@@ -115,9 +119,13 @@ def _fit_to_table(
     """Fit to a table's features, and to its labels and groups unless others are given."""
     y = _add_labels(estimator, table, y, args, options)
     estimator.preparation_ = Preparation.learn(table)
-    for name, value in options.items():
-        if isinstance(value, Table):  # Validation rows.
-            options[name] = prepare_for(estimator, value)
+
+    def prepared(argument: Any) -> Any:
+        """Prepare validation rows as the training rows are."""
+        return prepare_for(estimator, argument) if isinstance(argument, Table) else argument
+
+    args = tuple(map(prepared, args))
+    options = {name: prepared(value) for name, value in options.items()}
     fit(estimator, preparation_of(estimator).apply(table), y, *args, **options)
     normalize = getattr(estimator, "normalize_", None)
     estimator.preparation_ = replace(estimator.preparation_, normalize=normalize)
@@ -148,7 +156,7 @@ def lazy_on_dask(method: Method) -> Method:
     """Make a method of rows X take a `Table` or `Cells`, and be lazy on a Dask array or frame."""
 
     @wraps(method)
-    def dispatched(self: Any, X: Any) -> Any:
+    def dispatched(self: Estimator, X: RowsLike) -> Any:
         check_is_fitted(self)
         if isinstance(X, Table):
             X = prepare_for(self, X)
@@ -157,7 +165,9 @@ def lazy_on_dask(method: Method) -> Method:
         if not dask.is_dask_collection(X):
             return method(self, X)
         serial = serial_copy(self)
-        model, name = dask.delayed(serial, traverse=False), method.__name__
+        model = dask.delayed(serial, traverse=False)
+        name = method.__name__
+        # Dask's `meta` is an empty result, from which it learns the result's type and width.
         if hasattr(X, "map_partitions"):
             meta = _on_partition(X._meta, serial, name)
             return X.map_partitions(_on_partition, model, name, meta=meta)
@@ -180,7 +190,7 @@ def serial_copy(model: Any, checked: bool = False) -> Any:
     return serial
 
 
-def _on_source(model: Any, method: str, source: ChunkedSource) -> NDArray[Any]:
+def _on_source(model: Estimator, method: str, source: ChunkedSource) -> NDArray[Any]:
     source = in_models_columns(model, open_rows(model, source))
     warn_of_other_scale(model, few_rows(source, N_NEW_ROWS))
     return np.concatenate(source.map_chunks(_call, (serial_copy(model, checked=True), method)))
@@ -190,35 +200,64 @@ def _call(rows: Matrix, numbers: range, shared: tuple[Any, str]) -> Any:
     return _on_chunk(rows, *shared)
 
 
-def _on_chunk(rows: Any, model: Any, method: str) -> Any:
+def _on_chunk(rows: Matrix | pd.DataFrame, model: Estimator, method: str) -> NDArray[Any]:
+    """Call the model's method on a chunk of rows, which may be empty."""
     if rows.shape[0]:
         return getattr(model, method)(rows)
-    one = np.zeros((1, rows.shape[1]))  # scikit-learn refuses no rows at all.
+    one = np.zeros((1, rows.shape[1]))  # scikit-learn refuses an empty matrix.
     named = pd.DataFrame(one, columns=rows.columns) if isinstance(rows, pd.DataFrame) else one
     return getattr(model, method)(named)[:0]
 
 
-def _on_partition(rows: pd.DataFrame, model: Any, method: str) -> Any:
+def _on_partition(rows: pd.DataFrame, model: Estimator, method: str) -> pd.Series | pd.DataFrame:
+    """Call the model's method on a partition of a Dask frame, and keep its index."""
     values = _on_chunk(rows, model, method)
     if values.ndim == 1:
-        return pd.Series(values, rows.index, object if values.dtype.kind in "UO" else None, method)
+        dtype = object if values.dtype.kind in "UO" else None
+        return pd.Series(values, index=rows.index, dtype=dtype, name=method)
     by_class = method in ("predict_proba", "vote_shares", "decision_function", "expected_loss")
-    return pd.DataFrame(values, rows.index, getattr(model, "classes_", None) if by_class else None)
+    columns = getattr(model, "classes_", None) if by_class else None
+    return pd.DataFrame(values, index=rows.index, columns=columns)
 
 
 def by_chunks(
-    estimator: Any, function: Callable[[Matrix], Any], X: Any, seconds_per_row: float, width: int
+    estimator: Estimator,
+    function: Callable[[Matrix], NDArray[Any]],
+    X: RowsLike,
+    seconds_per_row: float,
+    floats_per_row: int,
 ) -> NDArray[Any]:
-    """Check X, and apply `function` to it on threads. `width` is the floats it needs for a row."""
+    """Check X, apply `function` to chunks of its rows on threads, and join the results.
+
+    The last two arguments guess the time and the working memory that `function` needs for a row.
+    """
     X = check_rows(estimator, X, reset=False)
     warn_of_other_scale(estimator, X)
     executor = local_executor(check_n_jobs(getattr(estimator, "n_jobs", None)))
-    most = max(_CELLS_PER_CHUNK // (X.size // X.shape[0] + width + 1), 64)
+    n_rows = X.shape[0]
+    chunks = split(n_rows, _rows_per_chunk(X, executor, seconds_per_row, floats_per_row))
+
+    def check_size_of_result(chunk: range, result: NDArray[Any]) -> None:
+        # Joining the chunks holds them twice.
+        n_bytes = 2 * result.nbytes * n_rows / len(chunk)
+        remedy = "Predict fewer rows at a time, or pass a Dask array, whose result stays lazy."
+        check_memory(n_bytes, f"The result for {n_rows:,} rows", remedy)
+
+    progress = getattr(estimator, "progress", False)
+    shared = function, X
+    results = executor.map(predict_rows, shared, chunks, "row", progress, check_size_of_result)
+    return np.concatenate(results)
+
+
+def _rows_per_chunk(
+    X: Matrix, executor: Executor, seconds_per_row: float, floats_per_row: int
+) -> int:
+    n_rows = X.shape[0]
+    within_time = executor.batch_size(n_rows * seconds_per_row, seconds_per_row)
     # Each chunk reads the whole model, so small ones are wasteful.
-    least = int(np.clip(-(-X.shape[0] // executor.n_workers), 16, 256))
-    size = max(executor.batch_size(X.shape[0] * seconds_per_row, seconds_per_row), least)
-    chunks, progress = split(X.shape[0], min(size, most)), getattr(estimator, "progress", False)
-    return np.concatenate(executor.map(predict_rows, (function, X), chunks, "row", progress))
+    worthwhile = int(np.clip(ceil(n_rows / executor.n_workers), 16, 256))
+    within_memory = max(_CELLS_PER_CHUNK // (X.size // n_rows + floats_per_row + 1), 64)
+    return min(max(within_time, worthwhile), within_memory)
 
 
 def predict_rows(shared: tuple[Callable[[Matrix], Any], Matrix], rows: range) -> Any:

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from rpdask._typing import Floats, Integers, Matrix
+from rpdask._typing import Floats, Integers, Matrix, RowsLike
 from rpdask.data import scale_check
 from rpdask.data.scaling import MAX_MAGNITUDE
 from rpdask.data.sources import ChunkedSource
@@ -45,8 +46,11 @@ def _known_bytes(collection: Any) -> float:
     return float(np.nan_to_num(collection.nbytes))
 
 
-def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
-    """Give X as finite numbers. With `reset`, its columns become the estimator's."""
+def check_rows(estimator: BaseEstimator, X: RowsLike, reset: bool, name: str = "X") -> Matrix:
+    """Check that X holds finite numbers, and return it as an array or a CSR matrix.
+
+    A fit passes `reset`, so that the estimator records the columns. Otherwise they must match.
+    """
     if isinstance(X, ChunkedSource):
         rows = check_rows(estimator, gather(X), reset, name)
         if reset:
@@ -58,21 +62,26 @@ def check_rows(estimator: Any, X: Any, reset: bool, name: str = "X") -> Matrix:
         X = X.astype(np.float64)
     values = X.data if sparse.issparse(X) else X
     if not _is_finite(values):
-        if sparse.issparse(X):
-            cells = X.tocoo()
-            places = np.transpose(cells.coords)[~np.isfinite(cells.data)]
-        else:
-            places = np.argwhere(~np.isfinite(X))
-        row, column = places[np.lexsort(places.T[::-1])[0]]
-        names = getattr(estimator, "feature_names_in_", None)
-        raise ValueError(
-            f"{name} has NaN or infinity in {len(places)} of its cells, first at row {row}, column "
-            f"{column}{'' if names is None else f' ({names[column]!r})'}, counting from 0. "
-            "Fill missing cells first, for example with sklearn.impute.SimpleImputer in a pipeline."
-        )
+        raise _not_finite_error(X, name, getattr(estimator, "feature_names_in_", None))
     if reset:
         sample_training_rows(estimator, X)
     return X
+
+
+def _not_finite_error(X: Matrix, name: str, feature_names: Sequence[str] | None) -> ValueError:
+    """Build the error that counts the bad cells, and says where the first is."""
+    if isinstance(X, np.ndarray):
+        places = np.argwhere(~np.isfinite(X))
+    else:
+        cells = X.tocoo()
+        places = np.transpose(cells.coords)[~np.isfinite(cells.data)]
+    row, column = places[np.lexsort(places.T[::-1])[0]]
+    feature = "" if feature_names is None else f" ({feature_names[column]!r})"
+    return ValueError(
+        f"{name} has NaN or infinity in {len(places)} of its cells, first at row {row}, column "
+        f"{column}{feature}, counting from 0. "
+        "Fill missing cells first, for example with sklearn.impute.SimpleImputer in a pipeline."
+    )
 
 
 def gather(source: ChunkedSource) -> Matrix:
@@ -89,18 +98,18 @@ def gather(source: ChunkedSource) -> Matrix:
     return source.take(np.arange(len(source)))
 
 
-def set_feature_names(estimator: Any, names: Sequence[str] | None) -> None:
+def set_feature_names(estimator: BaseEstimator, names: Sequence[str] | None) -> None:
     """Keep the columns' names, if there are any, as scikit-learn does."""
     if names is not None:
         estimator.feature_names_in_ = np.array(names, object)
 
 
-def sample_training_rows(estimator: Any, X: Matrix) -> None:
+def sample_training_rows(estimator: BaseEstimator, X: Matrix) -> None:
     """Set some rows aside, which `summarize_training_rows` takes once the fit has ended."""
     estimator._training_sample = scale_check.spread_rows(X, scale_check.N_TRAINING_ROWS)
 
 
-def summarize_training_rows(estimator: Any) -> None:
+def summarize_training_rows(estimator: BaseEstimator) -> None:
     """Keep the scale of the training rows, as the fitted estimator normalizes them."""
     sample = vars(estimator).pop("_training_sample", None)
     summary = None if sample is None else scale_check.summarize(estimator._normalize(sample))
@@ -108,7 +117,7 @@ def summarize_training_rows(estimator: Any) -> None:
         estimator.value_summary_ = summary
 
 
-def warn_of_other_scale(estimator: Any, X: Matrix) -> None:
+def warn_of_other_scale(estimator: BaseEstimator, X: Matrix) -> None:
     """Warn if most rows are far from the scale of the training rows."""
     if hasattr(estimator, "value_summary_"):
         rows = estimator._normalize(scale_check.spread_rows(X, scale_check.N_NEW_ROWS))
@@ -124,7 +133,7 @@ def _is_finite(values: NDArray[Any]) -> bool:
 
 
 def check_targets(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
-    """Give one value for each row, none of them missing."""
+    """Check that y has one value for each row and none is missing. Return it as an array."""
     if y is None:
         raise ValueError(f"Fitting requires {name} to be passed, but the target {name} is None.")
     # scikit-learn would turn pandas' nullable integers and booleans into floats.
@@ -140,8 +149,8 @@ def check_targets(y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
     return y
 
 
-def check_amounts(y: Any, n_rows: int) -> Floats:
-    """Give one finite number for each row."""
+def check_amounts(y: ArrayLike | None, n_rows: int) -> Floats:
+    """Check that y has one finite number for each row. Return it as an array of floats."""
     amounts = check_targets(y, n_rows).astype(np.float64)
     if not (np.abs(amounts) <= MAX_MAGNITUDE).all():
         raise ValueError(f"y holds infinity, or a value above the limit of {MAX_MAGNITUDE:g}.")
@@ -149,7 +158,7 @@ def check_amounts(y: Any, n_rows: int) -> Floats:
 
 
 def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    """Give the sorted classes, and each row's index among them."""
+    """Return the sorted classes, and each row's index among them."""
     if y.dtype == object and len(y) > _MANY_LABELS:
         codes, distinct = pd.factorize(y)  # Sorting so many Python objects would be slow.
         with warnings.catch_warnings(action="ignore"):  # It would take them for a measurement.
@@ -170,7 +179,7 @@ def encode_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
 
 
 def encode_validation_labels(y_val: NDArray[Any], classes: NDArray[Any]) -> Integers:
-    """Give each validation row's index among the training classes, all of which must occur."""
+    """Find each validation row's index among the training classes, all of which must occur."""
     index = {label: i for i, label in enumerate(classes.tolist())}
     present = dict.fromkeys(y_val.tolist())
     if unknown := [label for label in present if label not in index]:

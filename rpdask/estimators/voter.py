@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from rpdask._typing import Floats, Integers, Matrix, Votes
+from rpdask._typing import Floats, Integers, Matrix, RowsLike, Votes
 from rpdask.data.sources import RowSource
 from rpdask.ensemble import voting
 from rpdask.ensemble.novelty import Novelty, fit_novelty
@@ -44,6 +44,12 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         """Count the votes on checked rows, as an array of shape (n_rows, n_classes)."""
         return voting.count_votes(self._vote(X), len(self.classes_))
 
+    def _shares(self, X: Matrix) -> Floats:
+        return self._count_votes(X) / self._n_voters
+
+    def _margins(self, X: Matrix) -> Floats:
+        return voting.margins(self._shares(X), self.offsets_)
+
     @property
     def alpha_(self) -> float | None:
         """The share of votes above which a row gets the second class, or None with more classes."""
@@ -56,7 +62,7 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         return min(int(first) - 1, -1) if isinstance(first, int | float) else "unassigned"
 
     @lazy_on_dask
-    def unusualness(self, X: Any) -> Floats:
+    def unusualness(self, X: RowsLike) -> Floats:
         """Measure how unlike every class each row is. The fit must have had `unassigned`.
 
         Parameters
@@ -96,7 +102,7 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         return np.where(unusualness >= 1 - rate - 1e-12, np.array(self.unassigned_label_), classes)
 
     @lazy_on_dask
-    def vote_matrix(self, X: Any) -> Votes:
+    def vote_matrix(self, X: RowsLike) -> Votes:
         """Compute each block's vote on each row.
 
         Parameters
@@ -112,7 +118,7 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         return self._by_chunks(lambda rows: self._vote(rows).T, X)
 
     @lazy_on_dask
-    def vote_shares(self, X: Any) -> Floats:
+    def vote_shares(self, X: RowsLike) -> Floats:
         """Compute the share of blocks that vote for each class.
 
         Parameters
@@ -125,10 +131,10 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         shares : ndarray of shape (n_samples, n_classes)
             Each row adds up to 1. The columns follow `classes_`.
         """
-        return self._by_chunks(lambda rows: self._count_votes(rows) / self._n_voters, X)
+        return self._by_chunks(self._shares, X)
 
     @lazy_on_dask
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: RowsLike) -> Floats:
         """Compute each row's margin of votes.
 
         Parameters
@@ -143,11 +149,11 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
             positive margin predicts that class. With more, each class's share minus its entry in
             `offsets_`.
         """
-        margins = voting.margins(self.vote_shares(X), self.offsets_)
+        margins = self._by_chunks(self._margins, X)
         return margins[:, 1] if len(self.classes_) == 2 else margins
 
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: RowsLike) -> Floats:
         """Estimate the probability of each class.
 
         Parameters
@@ -161,11 +167,12 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
             They rise with the shares of votes, and the largest is that of the predicted class.
             With two classes, a share of `alpha_` gives one half.
         """
-        _, probabilities = self.decide(self.vote_shares(X))
-        return probabilities
+        return self._by_chunks(
+            lambda rows: voting.probabilities(self._margins(rows), self.sharpness_), X
+        )
 
     @lazy_on_dask
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: RowsLike) -> NDArray[Any]:
         """Predict each row's class.
 
         Parameters
@@ -179,8 +186,8 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
             The class with the largest margin, of the same type as the training labels. With
             `unassigned`, rows that are unlike every class get `unassigned_label_`.
         """
-        margins = voting.margins(self.vote_shares(X), self.offsets_)
-        classes = self.classes_[margins.argmax(axis=1)]
+        winners = self._by_chunks(lambda rows: self._margins(rows).argmax(axis=1), X)
+        classes = self.classes_[winners]
         return self.leave_unassigned(classes, self.unusualness(X)) if self.unassigned else classes
 
     def decide(self, shares: Floats) -> tuple[NDArray[Any], Floats]:
@@ -230,8 +237,9 @@ class Voter(TakesSparse, ClassifierMixin, Estimator):
         sizes = self.n_features_in_, len(self.classes_)
         return not hasattr(self, "novelty_") or self.novelty_.fits(*sizes)
 
-    def _by_chunks(self, function: Callable[[Matrix], NDArray[Any]], X: Any) -> NDArray[Any]:
-        floats_per_row = self._n_voters // 4  # A vote takes a quarter of a float's bytes.
+    def _by_chunks(self, function: Callable[[Matrix], NDArray[Any]], X: RowsLike) -> NDArray[Any]:
+        # A vote takes a quarter of a float's bytes, and each class a few floats on the way.
+        floats_per_row = self._n_voters // 4 + 4 * len(self.classes_)
         return by_chunks(self, function, X, self._seconds_per_row, floats_per_row)
 
 
