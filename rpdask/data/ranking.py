@@ -12,27 +12,35 @@ _FEATURES_AT_ONCE = 2000
 
 
 def learn_knots(X: Matrix) -> Floats:
-    """Give evenly spaced order statistics of each feature: (n_features, n_knots)."""
-    sample = X[np.linspace(0, X.shape[0] - 1, min(X.shape[0], _MAX_ROWS)).astype(int)]
-    sample = sample.tocsc() if sparse.issparse(X) else sample
+    """Find evenly spaced order statistics of each feature, of shape (n_features, n_knots).
+
+    A value's rank is later interpolated between these knots.
+    """
+    n_rows = X.shape[0]
+    sample = X[np.linspace(0, n_rows - 1, min(n_rows, _MAX_ROWS)).astype(int)]
+    if sparse.issparse(sample):
+        sample = sample.tocsc()
     picks = np.linspace(0, sample.shape[0] - 1, _KNOTS).round().astype(int)
     knots = np.empty((X.shape[1], _KNOTS))
     for start in range(0, X.shape[1], _FEATURES_AT_ONCE):
-        some = sample[:, start : start + _FEATURES_AT_ONCE]
-        columns = np.array(
-            some.T.toarray() if sparse.issparse(X) else some.T, np.float64, order="C"
-        )
-        knots[start : start + len(columns)] = np.sort(columns)[:, picks]
+        some = slice(start, start + _FEATURES_AT_ONCE)
+        columns = sample[:, some].T
+        if sparse.issparse(columns):
+            columns = columns.toarray()
+        knots[some] = np.sort(np.ascontiguousarray(columns, np.float64))[:, picks]
     return knots
 
 
 def to_ranks(X: Matrix, knots: Floats) -> Matrix:
-    """Give ranks as shares, less the rank of zero, so that a sparse matrix stays sparse."""
+    """Replace each value by its rank, as a share of the training rows.
+
+    The rank of zero is subtracted, so that zeros stay zeros and a sparse matrix stays sparse.
+    """
     features = np.arange(len(knots))
-    origins = place(np.zeros(len(knots)), features, knots)
+    ranks_of_zero = place(np.zeros(len(knots)), features, knots)
     if not sparse.issparse(X):
-        return place(X, features, knots) - origins
+        return place(X, features, knots) - ranks_of_zero
     ranked = sparse.csr_array(X, dtype=np.float64, copy=True)
     ranked.sum_duplicates()
-    ranked.data = place(ranked.data, ranked.indices, knots) - origins[ranked.indices]
+    ranked.data = place(ranked.data, ranked.indices, knots) - ranks_of_zero[ranked.indices]
     return ranked

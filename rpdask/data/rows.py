@@ -143,7 +143,9 @@ class _Reordered(DenseRows):
 
     def __init__(self, whole: DenseRows, order: Integers) -> None:
         super().__init__(whole.columns)
-        self.n_rows, self._whole, self._order = len(order), whole, order
+        self.n_rows = len(order)
+        self._whole = whole
+        self._order = order
 
     def gather(self, features: Integers, dtype: DTypeLike = np.float64) -> Floats:
         return self._whole.gather(features, dtype).take(self._order, axis=-1)
@@ -157,7 +159,8 @@ class SparseRows(Rows):
 
     def __init__(self, matrix: Matrix, center: Floats) -> None:
         # By feature, a product reads the weights once and in order.
-        self.columns, self.center = sparse.csr_array(matrix.T), center
+        self.columns = sparse.csr_array(matrix.T)
+        self.center = center
         self.n_rows, self.n_features = matrix.shape
 
     def take(self, order: Integers) -> Rows:

@@ -129,7 +129,7 @@ def _tiles(X: Floats) -> Iterator[tuple[slice, slice]]:
 
 
 def _ranges(low: Floats, high: Floats) -> Floats:
-    """Give each feature a unit in which no square underflows."""
+    """Choose a unit for each feature, in which no square underflows."""
     return np.maximum(high - low, _MIN_MAGNITUDE)
 
 

@@ -10,7 +10,8 @@ from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.search import Search
 
 Key = TypeVar("Key", bound=Hashable)
-Run = Callable[[dict[str, tuple[Search, int]]], dict[str, Blocks]]  # Fits so many blocks of each.
+# From searches by name, each with its number of blocks, to the fitted blocks by name.
+Run = Callable[[dict[str, tuple[Search, int]]], dict[str, Blocks]]
 
 
 class Round(NamedTuple):
@@ -23,16 +24,31 @@ class Round(NamedTuple):
 def run_in_rounds(
     n_rounds: dict[Key, int], job: Callable[[Key, int], tuple[str, Search, int]], run: Run
 ) -> dict[Key, Round]:
-    """Give each key's last round. `job(key, round)` gives a name, a search and its blocks."""
+    """Fit several ensembles side by side, and return the last round of each.
+
+    Parameters
+    ----------
+    n_rounds : dict
+        The number of rounds for each ensemble, under any key.
+    job : callable
+        `job(key, round)` returns that round's name, its search and its number of blocks.
+    run : callable
+        Fits the blocks of all the jobs of one round.
+    """
     last: dict[Key, Round] = {}
     for round_ in range(max(n_rounds.values())):
+        unfinished = [key for key in n_rounds if n_rounds[key] > round_]
+        favoured = {key: _winning_features(last.get(key)) for key in unfinished}
         jobs = {}
-        favoured = {}
-        for key in (key for key in n_rounds if n_rounds[key] > round_):
-            won = last[key].blocks.projections.features if round_ else None
-            favoured[key] = np.empty(0, np.int64) if won is None else won
+        for key in unfinished:
             name, search, n_blocks = job(key, round_)
             jobs[name] = search.favouring(favoured[key]), n_blocks
-        for key, blocks in zip(favoured, run(jobs).values(), strict=True):
+        for key, blocks in zip(unfinished, run(jobs).values(), strict=True):
             last[key] = Round(blocks, favoured[key])
     return last
+
+
+def _winning_features(earlier: Round | None) -> Integers:
+    """List the features that a round's winners picked. Before the first round there are none."""
+    features = None if earlier is None else earlier.blocks.projections.features
+    return np.empty(0, np.int64) if features is None else features

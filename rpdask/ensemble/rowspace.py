@@ -19,7 +19,7 @@ from rpdask.kernels.draws import normals
 from rpdask.kernels.frames import orthonormalize
 
 _MAX_ROWS = 5000  # Beyond, factoring K takes minutes.
-_NULL = 1e-8  # An eigenvalue of K below this share of the largest counts as zero.
+_MIN_EIGENVALUE = 1e-8  # As a share of the largest. A smaller one counts as zero.
 _TOLERANCE = 1e-9
 _CELLS_LIFTED_AT_ONCE = 2**20
 
@@ -29,10 +29,11 @@ class RowSpace(Space):
     """A space whose `rows` are K^(1/2), followed for Haar projections by zero features."""
 
     original: Rows
-    root: Floats  # K^(1/2), whichever of the rows `rows` keeps
+    root: Floats  # K^(1/2) in full, even if `rows` has been restricted to a fold
     inverse_root: Floats  # K^(-1/2), zero on K's null space
 
     def draw(self, keys: Keys) -> Projections:
+        """Draw each candidate's small matrix A Q."""
         d = self.n_components
         n, p = self.original.shape
         if self.kind == "gaussian":
@@ -47,6 +48,7 @@ class RowSpace(Space):
         return Projections(None, orthonormalize(draws))
 
     def lift(self, winners: Projections, keys: Keys) -> Projections:
+        """Complete the winners to projections of the original features, a few at a time."""
         lifted = np.empty((*winners.shape, self.original.n_features), np.float32)
         step = max(_CELLS_LIFTED_AT_ONCE // lifted[0].size, 64 // winners.shape[1], 1)
         for start in range(0, len(keys), step):
@@ -75,8 +77,11 @@ class RowSpace(Space):
         result += flat
         return result.reshape(projections.shape)
 
-    def is_faithful(self) -> bool:
-        """Try one projection, since K squares the spread between large and small features."""
+    def is_accurate(self) -> bool:
+        """Tell whether one trial projection gives the same rows here as among the features.
+
+        It may not, since K squares the spread between large and small features.
+        """
         keys = np.zeros((1, 1), np.uint64)
         candidate = self.draw(keys)
         expected = candidate.apply(self.rows)
@@ -99,7 +104,7 @@ def cheapest_space(rows: Rows, kind: ProjectionKind, n_components: int) -> Space
     """Choose the row space where it saves work and loses nothing, and else the features."""
     if saves_work(rows.shape, rows.n_stored, kind, n_components):
         space = row_space(rows, kind, n_components)
-        if space.is_faithful():
+        if space.is_accurate():
             return space
     return Space(rows, kind, n_components)
 
@@ -107,9 +112,10 @@ def cheapest_space(rows: Rows, kind: ProjectionKind, n_components: int) -> Space
 def row_space(rows: Rows, kind: ProjectionKind, n_components: int) -> RowSpace:
     """Factor the rows, of which there must be at least `n_components` fewer than features."""
     values, vectors = np.linalg.eigh(rows.gram())
-    kept = values > _NULL * values[-1]
+    kept = values > _MIN_EIGENVALUE * values[-1]
     roots = np.sqrt(values[kept])
     vectors = vectors[:, kept]
     root = (vectors * roots) @ vectors.T  # Symmetric, so the eigenvectors' signs cannot matter.
     small = DenseRows(np.pad(root, ((0, n_components), (0, 0))) if kind == "haar" else root)
-    return RowSpace(small, kind, n_components, rows, root, (vectors / roots) @ vectors.T)
+    inverse_root = (vectors / roots) @ vectors.T
+    return RowSpace(small, kind, n_components, original=rows, root=root, inverse_root=inverse_root)

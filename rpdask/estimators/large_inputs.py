@@ -50,7 +50,7 @@ def is_searched_in_chunks(estimator: PlainEnsemble, X: Any) -> bool:
 
 
 def check_source(estimator: Any, X: Any) -> MemorySource | ChunkedSource:
-    """Give the training rows as a source. Their columns become the estimator's."""
+    """Open the training rows as a source. Their columns become the estimator's."""
     X = open_rows(estimator, X)
     if is_large(X):
         return adopt_columns(estimator, X)

@@ -39,11 +39,11 @@ class LabelledSource(NamedTuple):
     labels: Integers
 
     def in_memory(self) -> LabelledRows:
-        """Give rows that are in memory as a matrix."""
+        """Return the rows as a matrix. They must be in memory."""
         return LabelledRows(self.source.take(np.arange(len(self.labels))), self.labels)
 
     def in_chunks(self) -> Targeted:
-        """Give any rows as chunks."""
+        """Return the rows as chunks, wherever they are."""
         return Targeted(self.source.as_chunked(), self.labels)
 
 

@@ -114,7 +114,7 @@ class Executor(ABC):
         progress: bool | None,
         record: Receiver[Batch] = lambda batch, result: None,
     ) -> list[Any]:
-        """Give the results in the order of the batches. `record` sees each as it arrives."""
+        """Run a task for each batch, and list the results in order. `record` sees each arrive."""
         results = {}
         progress = False if inside_task() else progress
         with progress_bar(sum(map(len, batches)), unit, progress) as advance:
@@ -204,7 +204,7 @@ class Cluster(Executor):
 
 
 def local_executor(n_jobs: int | None) -> Local:
-    """Give `n_jobs` threads; for None, one for each allowed core; for -2, one fewer."""
+    """Use `n_jobs` threads. None means one for each allowed core, and -2 one fewer."""
     if n_jobs is not None:
         return Local(n_jobs if n_jobs > 0 else max(allowed_cores() + 1 + n_jobs, 1))
     if inside_task():  # The other threads have tasks of their own.
@@ -213,7 +213,7 @@ def local_executor(n_jobs: int | None) -> Local:
 
 
 def active_executor(n_jobs: int | None) -> Executor:
-    """Give the active client or configured scheduler, unless `n_jobs` asks for threads."""
+    """Use the active client or configured scheduler, unless `n_jobs` asks for threads."""
     local = local_executor(n_jobs)
     if n_jobs is not None or inside_task():
         return local

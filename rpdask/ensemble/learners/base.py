@@ -1,8 +1,15 @@
 """What a block asks of a base learner.
 
 A learner sees only projected rows, as arrays whose last axis is the row. The training rows come
-first, sorted by class, and a `ClassBounds` says where each class lies. Every method handles many
-blocks in one call, and `keys` hold one seed for each block.
+first, sorted by class. Every method handles many blocks in one call, and takes some of these:
+
+- `layout.train` holds the bounds of the classes: class g has the rows from `train[g]` up to
+  `train[g + 1]`. `kernels.scoring.labels_of` turns bounds into one class index for each row.
+- `layout.scored` holds the same for the rows whose errors are counted. They are the training rows
+  themselves, or validation rows that follow them.
+- `layout.leave_out` asks that each scored row be classified by a fit to all the others. It is set
+  only for a learner that lists "loo" among its `error_estimates`.
+- `keys` hold one seed for each block, for a learner that draws anything at random.
 """
 
 from abc import ABC, abstractmethod
@@ -23,9 +30,11 @@ Bounds = tuple[Integers, Integers]  # The least and the most errors that each ca
 class TrainingShape(NamedTuple):
     """What a learner may know of the data when it chooses its settings."""
 
-    n_rows: int  # That a scored row can be compared with.
+    n_rows: int  # The training rows, less the one that leave-one-out removes.
     n_features: int
-    class_order: tuple[int, ...]  # An order that does not depend on the classes' names.
+    class_order: tuple[
+        int, ...
+    ]  # The classes, in an order that does not depend on the classes' names.
 
 
 class Learner(ABC):
@@ -88,7 +97,10 @@ class Learner(ABC):
         return (votes[:, : len(labels)] != labels).mean(axis=1)
 
     def max_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
-        """Find the largest d that classes of these sizes allow, and the class that limits it."""
+        """Find the largest d that classes of these sizes allow.
+
+        Also returns the class that sets this limit, or None if all the rows together do.
+        """
         return np.inf, None
 
     def narrow(self, rules: Rules) -> tuple[Floats | None, Rules]:
@@ -153,7 +165,11 @@ def has_shapes(rules: Rules, dtype: type, **shapes: tuple[int, ...]) -> bool:
 def count_in_turn(
     projected: Floats, count: Callable[[int, Floats, int], tuple[int, int]]
 ) -> Bounds:
-    """Score slow candidates one by one, with `count(block, rows, errors to beat)`."""
+    """Score slow candidates one by one.
+
+    `count(block, rows, to_beat)` returns a lower and an upper bound on one candidate's errors. It
+    may stop once they reach `to_beat`, which is the fewest in its block so far.
+    """
     lower = np.empty(projected.shape[:2], np.int64)
     upper = np.empty_like(lower)
     for block, candidates in enumerate(projected):

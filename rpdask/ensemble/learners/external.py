@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
-from rpdask._typing import Floats, Keys, Votes
+from rpdask._typing import Floats, Integers, Keys, Votes
 from rpdask.ensemble.learners.base import Bounds, Learner, Rules, count_in_turn
 from rpdask.execution.cancellation import stop_if_cancelled
 from rpdask.kernels.scoring import UNKNOWN, ClassBounds, labels_of
@@ -16,7 +17,7 @@ from rpdask.kernels.scoring import UNKNOWN, ClassBounds, labels_of
 _FOLDS = 5
 
 
-def by_class_index(classifier: Any, classes: list[Any]) -> Any:
+def by_class_index(classifier: BaseEstimator, classes: list[Any]) -> BaseEstimator:
     """Copy a classifier, keying its weights of classes by the indices that it will be fitted to."""
     index = {label: i for i, label in enumerate(classes)}
     rekeyed = {
@@ -37,11 +38,12 @@ class External(Learner):
     # Training error is no default here: a tree's is zero on every projection.
     error_estimates = ("cv", "training", "loo", "split")
 
-    classifier: Any
+    classifier: BaseEstimator
     error_estimate: str = "cv"
 
     def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
-        labels, templates = labels_of(layout.scored), [self._seeded(key) for key in keys]
+        labels = labels_of(layout.scored)
+        templates = [self._seeded(key) for key in keys]
 
         def count(block: int, rows: Floats, limit: int) -> tuple[int, int]:
             errors = 0
@@ -55,7 +57,8 @@ class External(Learner):
 
     def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         votes = np.empty((len(keys), layout.n_scored), np.int16)
-        classifiers, labels = np.empty(len(keys), object), labels_of(layout.train)
+        classifiers = np.empty(len(keys), object)
+        labels = labels_of(layout.train)
         for block, rows in enumerate(projected):
             template = self._seeded(keys[block])
             for fold, fold_votes in self._estimate(template, rows, layout):
@@ -82,7 +85,7 @@ class External(Learner):
     def holds_rows(self) -> bool:
         return True  # It may, as a support vector machine does.
 
-    def _seeded(self, key: np.uint64) -> Any:
+    def _seeded(self, key: np.uint64) -> BaseEstimator:
         """Clone the classifier, and give the block's seed to each part that has none."""
         unseeded = [
             name
@@ -92,11 +95,12 @@ class External(Learner):
         return clone(self.classifier).set_params(**dict.fromkeys(unseeded, int(key) % 2**31))
 
     def _estimate(
-        self, template: Any, rows: Floats, layout: ClassBounds
-    ) -> Iterator[tuple[Any, Any]]:
+        self, template: BaseEstimator, rows: Floats, layout: ClassBounds
+    ) -> Iterator[tuple[slice | NDArray[np.bool_], Integers]]:
         """Yield the places of some scored rows, and the votes on them, until all have one."""
         labels = labels_of(layout.train)
-        train, scored = rows.T[: len(labels)], rows.T[layout.scored[0] :]
+        train = rows.T[: len(labels)]
+        scored = rows.T[layout.scored[0] :]
         if self.error_estimate in ("training", "split"):
             yield slice(None), clone(template).fit(train.copy(), labels).predict(scored.copy())
             return

@@ -38,7 +38,10 @@ class Clusters(Learner):
 
     def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
         errors, fitted = zip(*map(self._fit, projected, keys), strict=True)
-        rules = dict(zip(Densities._fields, map(np.array, zip(*fitted, strict=True)), strict=True))
+        rules = {
+            name: np.array([getattr(densities, name) for densities in fitted])
+            for name in Densities._fields
+        }
         rules["errors"] = np.array(errors)
         return self.vote(projected, rules), rules
 
@@ -52,13 +55,15 @@ class Clusters(Learner):
 
     def max_components(self, sizes: Integers, leave_out: bool) -> tuple[float, int | None]:
         n = int(sizes.sum())
-        return n // self.k - 1 if self.covariance == "full" else n - self.k, None
+        limit = n // self.k - 1 if self.covariance == "full" else n - self.k
+        return limit, None
 
     def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
         return 2e-3 / n_train + 2e-9 * self.k * n_components**2
 
     def accepts(self, rules: Rules, n_components: int) -> bool:
-        k, d = self.k, n_components
+        k = self.k
+        d = n_components
         spread = 1 if self.covariance == "diag" else d
         shapes = (k,), (k, d), (k, d, spread), (k, d), (k, 0)
         return k > 0 and has_shapes(
@@ -66,7 +71,8 @@ class Clusters(Learner):
         )
 
     def _fit(self, rows: Floats, key: np.uint64) -> tuple[float, Densities]:
-        (d, n), unit = rows.shape, rows.var(axis=1).mean() or 1.0
+        d, n = rows.shape
+        unit = rows.var(axis=1).mean() or 1.0
         family = Family(self.covariance, np.full(d, _MIN_VARIANCE * unit), np.empty(0, np.int64))
         mixed = restart(Settings(family, self.k, _MAX_ITERATIONS, _TOLERANCE, int(key)), 0, 1, rows)
         single = restart(Settings(family._replace(covariance="full"), 1, 1, 0, 0), 0, 1, rows)

@@ -24,15 +24,19 @@ from rpdask.kernels.knn.classify import Queries
 from rpdask.kernels.scoring import UNKNOWN, ClassBounds, Tally
 from rpdask.messages import OptionError
 
-_TREE_POINTS = TUNING.min_tree_points  # A tree beats brute force from this many points,
-_TREE_GROWTH = 1.3  # times this for each dimension,
-_TREE_QUERIES = 512  # given enough queries to repay it.
+# A k-d tree beats brute force from some number of points, which grows by this factor with each
+# dimension, provided that there are enough queries to make up for building it.
+_TREE_GROWTH = 1.3
+_MIN_TREE_QUERIES = 512
 _SLOW_POINTS = 20_000  # From here on, candidates are scored one by one, so that Ctrl-C is heard.
 
 
 @dataclass(frozen=True)
 class Nearest(Learner):
-    """Each block settles a complete tie by its own shuffle of `class_order`."""
+    """k nearest neighbours. Each candidate takes the k of `grid` that makes the fewest errors.
+
+    Where classes tie completely, each block prefers them in its own shuffle of `class_order`.
+    """
 
     name = "knn"
     error_estimates = ("loo", "split")
@@ -63,7 +67,8 @@ class Nearest(Learner):
         return True
 
     def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
-        precedence, queries = self._precedence(keys), knn.scored_rows(layout)
+        precedence = self._precedence(keys)
+        queries = knn.scored_rows(layout)
         # Float32 gives up on ties at once, so only float64 needs to know of copies.
         copied = projected.dtype == np.float64 and has_copies(projected)
         if layout.train[-1] < _SLOW_POINTS and not copied:
@@ -78,13 +83,15 @@ class Nearest(Learner):
         return count_in_turn(projected, count)
 
     def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
-        precedence, queries = self._precedence(keys), knn.scored_rows(layout)
+        precedence = self._precedence(keys)
+        queries = knn.scored_rows(layout)
         if has_copies(projected):
             each = zip(projected[:, None, None], precedence[:, None], strict=True)
             parts = [self._assess_originals(rows, layout, queries, order) for rows, order in each]
         else:
             parts = [self._assess(projected[:, None], layout, queries, precedence)]
-        return np.concatenate([tally.votes[:, : layout.n_scored] for tally, _ in parts]), {
+        votes = np.concatenate([tally.votes[:, : layout.n_scored] for tally, _ in parts])
+        return votes, {
             "points": projected[..., : layout.train[-1]].copy(),
             "bounds": np.tile(layout.train, (len(keys), 1)),
             "ks": np.concatenate([ks for _, ks in parts]),
@@ -102,8 +109,8 @@ class Nearest(Learner):
         return votes
 
     def seconds_per_row(self, n_train: int, n_components: int, n_classes: int) -> float:
-        n_met = min(n_train, _least_for_a_tree(n_components))
-        return 2e-11 * (n_components + 6) * (n_met + 50 * n_classes)
+        n_compared = min(n_train, _min_points_for_tree(n_components))
+        return 2e-11 * (n_components + 6) * (n_compared + 50 * n_classes)
 
     def seconds_to_vote(self, rules: Rules) -> float:
         _, n_components, n_points = rules["points"].shape
@@ -113,7 +120,8 @@ class Nearest(Learner):
         return n_components, n_train * n_components
 
     def accepts(self, rules: Rules, n_components: int) -> bool:
-        n_points, bounds = rules["points"].shape[-1], rules["bounds"]
+        n_points = rules["points"].shape[-1]
+        bounds = rules["bounds"]
         n_classes = bounds.shape[-1] - 1
         return bool(
             has_shapes(rules, np.float64, points=(n_components, n_points))
@@ -125,6 +133,7 @@ class Nearest(Learner):
         )
 
     def _precedence(self, keys: Keys) -> Integers:
+        """Draw each block's order of preference among tied classes."""
         n_classes = len(self.class_order)
         return np.array(self.class_order)[subsets(keys, n_classes, n_classes)]
 
@@ -136,8 +145,9 @@ class Nearest(Learner):
         precedence: Integers,
         limit: int = UNKNOWN,
     ) -> tuple[Tally, Integers]:
-        grid, n_queries = np.array(self.grid), len(queries.classes)
-        by_tree = n_queries == layout.n_scored and _repays_a_tree(
+        grid = np.array(self.grid)
+        n_queries = len(queries.classes)
+        by_tree = n_queries == layout.n_scored and _is_tree_faster(
             layout.train[-1], projected.shape[2], n_queries
         )
         return knn.assess(projected, layout.train, queries, grid, precedence, by_tree, limit)
@@ -154,7 +164,7 @@ class Nearest(Learner):
         rows = candidate[0, 0]
         scored = rows[:, layout.scored[0] : layout.scored[-1]]
         originals, groups = find_copies(scored, queries.classes)
-        if len(originals) > min(layout.n_scored / 2, _least_for_a_tree(len(rows))):
+        if len(originals) > min(layout.n_scored / 2, _min_points_for_tree(len(rows))):
             return self._assess(candidate, layout, queries, precedence, limit)
         own_points = originals if layout.leave_out else originals[:0]
         fewer = Queries(rows.shape[1], queries.classes[originals], np.bincount(groups), own_points)
@@ -178,14 +188,14 @@ def order_by_content(X: Matrix, labels: Integers) -> tuple[int, ...]:
 
 def _vote(projected: Floats, rules: Rules, blocks: slice) -> Votes:
     points, ks, precedence = (rules[name][blocks] for name in ("points", "ks", "precedence"))
-    by_tree = _repays_a_tree(points.shape[2], *projected.shape[1:])
+    by_tree = _is_tree_faster(points.shape[2], *projected.shape[1:])
     return knn.vote(projected, points, rules["bounds"][0], ks, precedence, by_tree)
 
 
-def _least_for_a_tree(n_components: int) -> float:
+def _min_points_for_tree(n_components: int) -> float:
     # Real rows seldom fill more dimensions than this.
-    return _TREE_POINTS * _TREE_GROWTH ** min(n_components, 9)
+    return TUNING.min_tree_points * _TREE_GROWTH ** min(n_components, 9)
 
 
-def _repays_a_tree(n_points: int, n_components: int, n_queries: int) -> bool:
-    return n_points >= _least_for_a_tree(n_components) and n_queries >= _TREE_QUERIES
+def _is_tree_faster(n_points: int, n_components: int, n_queries: int) -> bool:
+    return n_points >= _min_points_for_tree(n_components) and n_queries >= _MIN_TREE_QUERIES
