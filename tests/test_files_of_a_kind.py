@@ -1,5 +1,6 @@
 """Variations on users' files that could be read wrongly with no error."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -203,3 +204,45 @@ def test_a_repeated_header_is_named():
     path.write_text(path.read_text() * 2)
     with pytest.raises(ValueError, match="line 32 repeats the header"):
         read_table(path)
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [{"": [0, 1, 3, 4, 8, 9]}, {"id": [5, 2, 0, 1, 4, 3]}, {"X.1": range(6), "X": range(1, 7)}],
+)
+def test_genes_are_not_named_by_sorted_or_filtered_row_numbers(numbers):
+    path = write_genes({**numbers, "Majority": GENES})
+    assert_counts(read_table(path, genes_in_rows=True, labelled=False))
+
+
+def test_numbers_under_a_genes_heading_name_the_genes():
+    path = write_genes({"GeneID": [7, 2, 30, 11, 9, 84], "Symbol": GENES})
+    assert_counts(read_table(path, **ROWS), ["7", "2", "30", "11", "9", "84"])
+
+
+def test_a_test_file_has_its_classes_in_the_same_row(run):
+    header, *lines = Path(write_genes({"gene": GENES})).read_text().splitlines()
+    Path("data.txt").write_text("\n".join([header, "\t".join(["Muscle loss", *CLASSES]), *lines]))
+    line = "evaluate data.txt --genes-in-rows --test data.txt --base lda --blocks 5 --json"
+    assert json.loads(run(line).stdout)["rows"] == 30
+
+
+def test_subjects_that_the_test_file_shares_are_named(run):
+    Path(write_samples(patient=SUBJECTS + 8)).rename("test.csv")
+    result = run("evaluate --base lda --blocks 5 --test test.csv", write_samples(patient=SUBJECTS))
+    assert "share values of 'patient': '8', '9'." in result.stderr
+
+
+def test_a_subject_that_is_named_only_in_its_first_row_is_an_error():
+    path = write_samples(animal=["" if i % 3 else f"m{i}" for i in range(30)])
+    with pytest.raises(ValueError, match="'animal' is empty in many rows"):
+        read_table(path)
+    assert len(read_table(path, groups=False)) == 30
+
+
+@pytest.mark.parametrize("mean", ["Mean", "Average (ill)"])
+def test_the_means_of_a_class_are_no_samples(mean):
+    path = Path(write_samples(sample=SAMPLES))
+    summaries = f"{mean},1,2,3,4,5,6,ill\nSD,1,1,1,1,1,1,ill\n"
+    path.write_text(path.read_text().replace("S16", summaries + "S16"))
+    assert read_table(path).ids["sample"].tolist() == SAMPLES

@@ -16,7 +16,7 @@ from rpdask.messages import Option, OptionError, counted, examples
 from rpdask.tables import names
 from rpdask.tables.alignment import in_levels, read_aligned
 from rpdask.tables.formats.opening import naming_file
-from rpdask.tables.groups import find_groups
+from rpdask.tables.groups import find_groups, note_shared_groups
 from rpdask.tables.labels import clean_labels
 from rpdask.tables.preparation import Preparation, preparation_of
 from rpdask.tables.roles import Request
@@ -46,8 +46,10 @@ def read_like(
     # The column of groups is read as one more ID.
     subject = [] if train.groups is None else [str(train.groups.name)]
     schema = replace(preparation.schema, ids=preparation.schema.ids + subject)
+    # A row of classes may have been found without its name, as the only one of its kind.
+    is_unusual = sheet is None and str(schema.label).casefold() not in names.LABEL_NAMES
     request = Request(
-        label=options.get("label"),
+        label=options.get("label") or (schema.label if is_unusual else None),
         id_column=None if subject and not form.genes_in_rows else options.get("id_column"),
         groups=groups,
         drop=options.get("drop", ()),
@@ -73,7 +75,7 @@ def read_like(
         table = clean_labels(table)
     if options.get("groups") is not False:
         table = find_groups(table)
-    for note in table.notes:
+    for note in note_shared_groups(table, train).notes:
         say(note)
     return table
 

@@ -12,6 +12,8 @@ from rpdask.tables.cells import MISSING, show
 from rpdask.tables.table import Table
 
 MAX_FOOTER_ROWS = 10
+_MAX_ROWS_TO_JUDGE = 10_000
+_MEAN = re.compile(r"(?i)(mean|average|avg|median):?")
 _SUMMARY = re.compile(
     r"(?i)(grand |column )?(mean|average|avg|median|total|sum|std?\.? ?dev\w*\.?|std|"
     r"standard (deviation|error))s?:?"
@@ -21,7 +23,7 @@ _SHORT_SUMMARY = re.compile(r"(?i)(s\.?d\.?|sem?|cv|n|count|min(imum)?|max(imum)
 
 
 def find_footer(table: Table) -> NDArray[np.bool_]:
-    """Mark the last rows if they sum the others up, or have no values, and have no class."""
+    """Mark the last rows with no class that sum the others up or are empty, and classes' means."""
     footer = np.zeros(len(table), bool)
     values = table.numbers.to_numpy()
     start = max(len(table) - MAX_FOOTER_ROWS, 2)
@@ -39,7 +41,21 @@ def find_footer(table: Table) -> NDArray[np.bool_]:
         if is_note or _sums_up(values[i, :50], values[:i, :50]):
             footer[i:] = True
             break
-    return footer
+    return footer | _find_class_means(table)
+
+
+def _find_class_means(table: Table) -> NDArray[np.bool_]:
+    """Mark the rows, anywhere, whose ID is Mean or "Mean (ill)", and an SD below each."""
+    found = np.zeros(len(table), bool)
+    if table.ids.empty or len(table) > _MAX_ROWS_TO_JUDGE:
+        return found
+    classes = set() if table.labels is None else set(table.labels.dropna().str.casefold())
+    for i, name in enumerate(table.ids.iloc[:, 0]):
+        first, *others = re.split(r"[\s_]+", name.strip(), maxsplit=1)
+        if all(word.strip("()").casefold() in classes for word in others):
+            follows_mean = i > 0 and found[i - 1] and _is_summary_word(first)
+            found[i] = follows_mean or _MEAN.fullmatch(first) is not None
+    return found if found.mean() < 0.5 else np.zeros_like(found)
 
 
 def _is_summary_word(word: str) -> bool:
@@ -57,7 +73,7 @@ def count_named_summaries(rows: Sequence[Sequence[str]]) -> int:
 
 def _sums_up(row: Floats, above: Floats) -> bool:
     """Tell whether a row is the mean or the sum of those above, in columns enough to be sure."""
-    if len(above) > 10_000:
+    if len(above) > _MAX_ROWS_TO_JUDGE:
         return False
     usable = np.isfinite(row) & np.isfinite(above).all(axis=0) & (np.abs(above) < 1e100).all(axis=0)
     row, above = row[usable], above[:, usable]

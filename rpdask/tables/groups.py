@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from rpdask.messages import examples
+from rpdask.messages import Option, OptionError, examples
 from rpdask.tables import names
 from rpdask.tables.cells import is_number, tidy_labels
 from rpdask.tables.table import Table, noted
@@ -39,6 +39,13 @@ def find_groups(table: Table) -> Table:
         if cells.is_unique:
             continue
         groups = tidy_labels(cells)[0].rename(cells.name or "ID")
+        if names.is_subject_name(str(cells.name)) and _is_written_once(groups, table.labels):
+            raise OptionError(
+                "{name!r} is empty in many rows, as if each subject were named only in its first. "
+                "Fill it in, or if the rows are independent, give {none}.",
+                name=cells.name,
+                none=Option("groups", False),
+            )
         alone = pd.Series([f"(row {i + 1})" for i in range(len(groups))], dtype=object)
         groups = groups.where(groups.notna(), alone)
         if groups.is_unique or groups.nunique() == 1:
@@ -71,6 +78,21 @@ def find_groups(table: Table) -> Table:
     return table
 
 
+def note_shared_groups(test: Table, train: Table) -> Table:
+    """Name the training groups that a test table has too. Two cohorts may reuse the numbers."""
+    if train.groups is None:
+        return test
+    name = train.groups.name
+    ours = test.ids.get(name) if test.groups is None else test.groups
+    if ours is None or not (shared := sorted(set(ours) & set(train.groups))):
+        return test
+    return noted(
+        test,
+        f"The training and test rows share values of {name!r}: {examples(shared)}. If these are "
+        "the same subjects, the error will be too low.",
+    )
+
+
 def looks_like_subjects(cells: "pd.Series[Any]", labels: "pd.Series[Any] | None") -> bool:
     """Tell whether a column's values each keep to one class, in runs or in equal numbers."""
     sizes = cells.value_counts()
@@ -98,6 +120,13 @@ def _by_stems(table: Table, columns: list["pd.Series[Any]"]) -> Table:
             note = f"IDs such as {alike} are taken for replicates, which are never split."
             return noted(replace(table, groups=stems.astype(object)), note)
     return table
+
+
+def _is_written_once(groups: "pd.Series[Any]", labels: "pd.Series[Any]") -> bool:
+    """Tell whether empty cells seem to stand for the value above them."""
+    if groups.isna().mean() < 0.5 or pd.isna(groups.iloc[0]) or groups.nunique() < 4:
+        return False
+    return _is_within(groups.notna().cumsum(), labels)
 
 
 def _is_within(inner: "pd.Series[Any]", outer: "pd.Series[Any]") -> bool:

@@ -60,9 +60,14 @@ def is_own_id_name(name: str) -> bool:
     return _OWN_ID_NAME.fullmatch(name) is not None
 
 
+def is_gene_heading(word: str) -> bool:
+    """Tell whether a word is a usual name of a column of genes, probes or taxa."""
+    return word == "ID_REF" or _GENE_HEADING.fullmatch(word) is not None
+
+
 def is_heading(word: str) -> bool:
     """Tell whether a word is a usual name of a column of IDs, classes or genes."""
-    usual = word.casefold() in LABEL_NAMES or _GENE_HEADING.fullmatch(word)
+    usual = word.casefold() in LABEL_NAMES or is_gene_heading(word)
     return bool(word and (usual or is_id_name(word)))
 
 

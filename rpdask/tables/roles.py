@@ -19,6 +19,7 @@ from rpdask.tables.grid import Grid
 from rpdask.tables.table import Entry, Role
 
 _ID_COLUMNS = 5  # Serial numbers are looked for this far from either end.
+_LEADING_COLUMNS = 4  # Among these, row numbers may stand before the genes' names.
 _QUANTITY = re.compile(r"[^\w\s]?\s*-?[\d.,]+(?:[eE][-+]?\d+)?\s*(?:[^\W\d_]|[%$€£°/])*")
 _GENE_ANNOTATION = re.compile(
     r"(?i)(gene|transcript|effective)?[ _.]?(length|start|end|width)|chr(om(osome)?)?|strand"
@@ -230,6 +231,8 @@ def assign_samples(
             roles.give([j], "annotation")
     if _counts_rows(first[0]):
         roles.give([0], "annotation")
+    if roles.main_id < min(_LEADING_COLUMNS, len(grid.names) / 2):
+        roles.give([j for j in range(roles.main_id) if _are_serials(first[j])], "annotation")
     roles.give(roles.undecided(), "sample")
     if not roles.having("sample"):
         raise OptionError("it has no columns of numbers for the samples. Check {separator}.")
@@ -248,6 +251,12 @@ def _find_gene_column(
     free = [j for j in range(len(grid.names)) if j not in dropped] or [0]
     if declared := [j for j in free if grid.declared.roles.get(j) == "ID"]:
         return declared[0]
+    # Row numbers need not be in order or complete, once the table has been sorted or filtered.
+    for j in free[:_LEADING_COLUMNS]:
+        if j in text and looks_like_id(first[j]):
+            return j
+        if names.is_gene_heading(grid.names[j]) or not _are_serials(first[j]):
+            break
     if len(free) > 2 and _counts_rows(first[free[0]]):
         values = first[free[1]]
         ordered = values.is_monotonic_increasing or values.is_monotonic_decreasing
@@ -280,6 +289,12 @@ def _counts_rows(cells: "pd.Series[Any]") -> bool:
     """Tell whether a column is 0, 1, 2 or 1, 2, 3 and so on."""
     values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
     return bool(values[0] in (0, 1) and (np.diff(values) == 1).all())
+
+
+def _are_serials(cells: "pd.Series[Any]") -> bool:
+    """Tell whether a column's numbers are whole and distinct. Rows of words are passed over."""
+    values = pd.to_numeric(cells, errors="coerce").dropna()
+    return len(values) > len(cells) / 2 and values.is_unique and bool((values % 1 == 0).all())
 
 
 def numbers_rows(cells: "pd.Series[Any]", leading: bool) -> bool:
