@@ -6,6 +6,7 @@ from .clusters.opening import job_script as job_script
 from .clusters.opening import open_cluster as open_cluster
 from .data.scale_check import ScaleWarning as ScaleWarning
 from .estimators.auto import AutoRPEnsembleClassifier as AutoRPEnsembleClassifier
+from .estimators.auto_regressor import AutoRPEnsembleRegressor as AutoRPEnsembleRegressor
 from .estimators.classifier import RPEnsembleClassifier as RPEnsembleClassifier
 from .estimators.classifier import delayed_blocks as delayed_blocks
 from .estimators.clustering import RPEnsembleClustering as RPEnsembleClustering

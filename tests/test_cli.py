@@ -153,9 +153,9 @@ def test_a_model_from_python_and_genes_in_rows(run, predict):
 
 def test_regression(run, predict):
     save(FRAME.assign(label=X @ np.arange(5)), sep=";", decimal=",")
-    run("fit data.csv --regress --blocks 5 -o model.rpd")
+    run("fit data.csv --regress --base linear --blocks 5 -o model.rpd")
     np.testing.assert_allclose(predict(FRAME)["prediction"], X @ np.arange(5), atol=1e-6)
-    scores = json.loads(run("evaluate data.csv --regress --blocks 5 --json").stdout)
+    scores = json.loads(run("evaluate data.csv --regress --base linear --blocks 5 --json").stdout)
     assert (
         scores["root_mean_squared_error"]["estimate"]
         < 1e-6

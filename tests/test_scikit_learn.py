@@ -24,6 +24,7 @@ ESTIMATORS = [
     RPEnsembleClassifier("logistic", n_blocks=10, block_size=2),
     rpdask.AutoRPEnsembleClassifier(n_blocks=40),
     rpdask.RPEnsembleRegressor(n_blocks=20),
+    rpdask.AutoRPEnsembleRegressor(scalings=["soft"], bases=["ridge"]),
     rpdask.DiscriminantAnalysis(),
     rpdask.DiscriminantAnalysis("quadratic"),
     rpdask.MixtureModel(2, n_init=2),

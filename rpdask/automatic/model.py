@@ -98,6 +98,14 @@ class Blend:
                 counts += sum(_counts_of_ridges(part, rows))
         return counts
 
+    def mean_scores(self, X: Matrix) -> Floats:
+        """Average the scores of a blend of ridges, to the shape (n_rows, n_targets)."""
+        weighted = []
+        for part, rows in self.with_rows(X):
+            assert isinstance(part, RidgeBlocks)
+            weighted += [scores * n_blocks for scores, n_blocks in part.scores(rows)]
+        return np.array(weighted).sum(axis=0) / len(self)
+
     def with_rows(self, X: Matrix) -> Iterator[tuple[Blocks | RidgeBlocks, Rows]]:
         """Yield each part with the rows as it sees them. Parts with one scaling share them."""
         if self.level_range is not None:

@@ -120,15 +120,16 @@ def _fit_ridges(
             ridges=ridges,
             n_blocks=np.array([n_blocks for _, n_blocks in fitted]),
             features=features,
-            support=_support(viewed.rows, features),
+            support=_support(viewed.rows, features, sample.target.dtype),
         )
         shares = [n_blocks * _ridge_importances(ridge, viewed) for ridge, n_blocks in fitted]
         yield FittedPart(view, blocks, np.sum(shares, axis=0))
 
 
-def _support(rows: Rows, features: Integers) -> Floats:
+def _support(rows: Rows, features: Integers, fitted_in: type[np.floating]) -> Floats:
     """Copy some features of the training rows, to be kept in the model."""
-    dtype = np.float16 if len(features) >= _MIN_FEATURES_FOR_FLOAT16 else np.float32
+    may_round = fitted_in is np.float32 and len(features) >= _MIN_FEATURES_FOR_FLOAT16
+    dtype = np.float16 if may_round else np.float32
     support = np.empty((len(features), rows.n_rows), dtype)
     for part in split(len(features), 1000):
         some = slice(part.start, part.stop)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import linalg
 
 from rpdask._typing import Floats, Integers
+from rpdask.automatic.evidence import penalty_from_kernel, penalty_from_scatter
 from rpdask.data.rows import Rows
 from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
@@ -27,7 +28,7 @@ _CELLS_IN_CACHE = 2**16
 class Setting(NamedTuple):
     """One choice of a ridge's constants. Both are relative, so the data's units do not matter."""
 
-    penalty: float  # In units of the training rows' total variance.
+    penalty: float | None  # In units of the rows' total variance. None takes the likeliest.
     gamma: float | None = None  # The kernel is exp(-gamma * squared distance / its mean).
 
 
@@ -40,18 +41,19 @@ class TrainingSet:
     targets: Floats  # (n_train, n_targets)
     groups: Integers | None = None  # (n_train,)
     plain_gram: Floats | None = None  # Of all the rows with equal weights, if it is at hand.
+    dtype: type[np.floating] = np.float32
 
     def gram(self, weights: Floats) -> Floats:
         """Compute the inner products of all the rows, after weighting their features."""
         if self.plain_gram is not None and (weights == 1).all():
             return self.plain_gram
-        return self.rows.weighted_gram(weights)
+        return self.rows.weighted_gram(weights, self.dtype)
 
     def combine_rows(self, amounts: Floats) -> Floats:
         """Add up the training rows in amounts of shape (n_train, k), to shape (k, n_features)."""
         padded = np.zeros((amounts.shape[1], self.rows.n_rows))
         padded[:, self.train] = amounts.T
-        return self.rows.combine_rows(padded, np.float32)
+        return self.rows.combine_rows(padded, self.dtype)
 
     @cached_property
     def means(self) -> Floats:
@@ -107,7 +109,9 @@ class Ridge:
         return kernel @ self.coefficients.T + self.intercepts
 
 
-def fit_linear(data: TrainingSet, weights: Floats, penalties: Sequence[float]) -> list[Ridge]:
+def fit_linear(
+    data: TrainingSet, weights: Floats, penalties: Sequence[float | None]
+) -> list[Ridge]:
     """Fit a ridge for each penalty. A feature with the weight w is penalised 1 / w**2 times."""
     means = data.targets.mean(axis=0)
     centered = data.targets - means
@@ -118,7 +122,7 @@ def fit_linear(data: TrainingSet, weights: Floats, penalties: Sequence[float]) -
         duals = np.hstack(
             [_solve_among_rows(gram.astype(np.float64), centered, penalty) for penalty in penalties]
         )
-        coefficients = data.combine_rows(duals) * np.square(weights, dtype=np.float32)
+        coefficients = data.combine_rows(duals) * np.square(weights, dtype=data.dtype)
     return [
         Ridge(part, means - part @ data.means) for part in np.split(coefficients, len(penalties))
     ]
@@ -145,7 +149,7 @@ def fit_kernel(
         duals = _solve_among_rows(kernel, data.targets - means, penalty)
         del kernel
         intercepts = means - kernel_means @ duals
-        precisions = (rate * np.square(weights)).astype(np.float32)
+        precisions = (rate * np.square(weights)).astype(data.dtype)
         ridge = Ridge(np.ascontiguousarray(duals.T), intercepts, precisions)
         fitted.append((ridge, np.exp(-rate * across) @ duals + intercepts))
     return fitted
@@ -170,7 +174,7 @@ def _submatrix(matrix: Floats, rows: Integers, columns: Integers) -> Floats:
     return result
 
 
-def _solve_among_rows(system: Floats, centered_targets: Floats, penalty: float) -> Floats:
+def _solve_among_rows(system: Floats, centered_targets: Floats, penalty: float | None) -> Floats:
     """Find each training row's coefficients, from their kernel matrix, which is overwritten.
 
     The coefficients add up to zero, which leaves the intercept free.
@@ -182,12 +186,14 @@ def _solve_among_rows(system: Floats, centered_targets: Floats, penalty: float) 
     system -= (means - means.mean())[:, None]
     # If the rows are all but equal, their variance is only the rounding of float32.
     variance = max(system.trace() / len(system), 1e-5 * size, _TINY)
+    if penalty is None:
+        penalty = penalty_from_kernel(system / variance, centered_targets)
     duals = _solve(system, penalty * variance, centered_targets)
     return duals - duals.mean(axis=0)
 
 
 def _solve_among_features(
-    data: TrainingSet, weights: Floats, centered_targets: Floats, penalties: Sequence[float]
+    data: TrainingSet, weights: Floats, centered_targets: Floats, penalties: Sequence[float | None]
 ) -> Floats:
     """Find the same ridge from the features' cross-products, where those are fewer."""
     kept = np.flatnonzero(weights)
@@ -204,7 +210,14 @@ def _solve_among_features(
         sums += columns.sum(axis=1)
     scatter -= np.outer(sums, sums / len(data.train))
     variance = max(scatter.trace() / len(data.train), _TINY)
-    solutions = [_solve(scatter.copy(), penalty * variance, overlaps) for penalty in penalties]
+    solutions = []
+    for penalty in penalties:
+        if penalty is None:
+            deviation = np.sqrt(variance)
+            penalty = penalty_from_scatter(
+                scatter / variance, overlaps / deviation, centered_targets
+            )
+        solutions.append(_solve(scatter.copy(), penalty * variance, overlaps))
     coefficients = np.zeros((len(penalties) * overlaps.shape[1], len(weights)))
     coefficients[:, kept] = np.hstack(solutions).T * weights[kept]
     return coefficients

@@ -37,17 +37,18 @@ def run_ridges(
 ) -> list[list[RidgeResult]]:
     """Fit each member to each fold. The results are listed by member, and then by fold."""
     n_rows, n_features = sample.X.shape
+    dtype = sample.target.dtype
     training_sets = {}
     for view in dict.fromkeys(member.view for member in members):
         rows = sample.viewed(view).rows
         # This matrix needs no labels, so all the folds and members share it.
         is_shared = n_rows <= _MAX_SHARED_GRAM_ROWS and len(folds) > 1
-        gram = rows.weighted_gram(np.ones(n_features)) if is_shared else None
+        gram = rows.weighted_gram(np.ones(n_features), dtype) if is_shared else None
         for i, fold in enumerate(folds):
             numbers = sample.numbers[fold.train]
             groups = None if sample.groups is None else sample.groups[numbers]
             targets = sample.target.matrix(numbers)
-            training_sets[view, i] = TrainingSet(rows, fold.train, targets, groups, gram)
+            training_sets[view, i] = TrainingSet(rows, fold.train, targets, groups, gram, dtype)
     jobs = [
         RidgeJob(member, training_sets[member.view, i], fold.held_out)
         for member in members

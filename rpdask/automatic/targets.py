@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,11 @@ class HeldOut(NamedTuple):
 
 class Target(ABC):
     """What is to be predicted, for every training row."""
+
+    # The factors by which held-out rows may move a ridge's scores away from their mean.
+    stretch_range: ClassVar[tuple[float, float]] = (0.5, 4.0)
+    # The precision in which ridges are fitted.
+    dtype: ClassVar[type[np.floating]] = np.float32
 
     @property
     @abstractmethod

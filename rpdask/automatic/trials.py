@@ -21,7 +21,6 @@ from rpdask.fitting.runner import Runner
 # From this many held-out rows on, the first fold shows which members are worth the others.
 _MIN_ROWS_TO_RACE = 500
 _MAX_STANDARD_ERRORS_BEHIND = 3
-_STRETCH_RANGE = (0.5, 4.0)
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def _conclude(sample: Sample, member: Member, scores: _Scores, folds: Sequence[F
     covariances = np.maximum((centered * truth).sum(axis=(1, 2)), 0)
     slopes = covariances / (np.square(centered).sum(axis=(1, 2)) + 1e-9)
     best = int((slopes * covariances).argmax())
-    stretch = float(np.clip(slopes[best], *_STRETCH_RANGE))
+    stretch = float(np.clip(slopes[best], *sample.target.stretch_range))
     center = sample.target.matrix(sample.numbers).mean(axis=0)
     predictions = sample.target.from_scores(center + stretch * (scores.values[best] - center))
     return Trial(replace(member, settings=(member.settings[best],)), predictions, stretch)

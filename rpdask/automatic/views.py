@@ -4,6 +4,8 @@ A view is an optional transform, followed by a linear scaling of each feature:
 
 - "raw" only centres the features.
 - "standard" gives each feature unit variance.
+- "soft" divides each feature by its deviation plus the median one, so quiet features stay quiet.
+- "slope" takes the smoothed derivative along each row, which removes a spectrum's baseline.
 - "rank" replaces each value by its rank among the training rows, which tames skew and outliers.
 - "row" puts each row on a scale of its own, so that its level and its depth do not matter.
 
@@ -14,6 +16,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.data.normalizing import count_nonzero, largest_magnitudes, reciprocals, scale_each_row
@@ -28,6 +31,9 @@ _LINEAR_SHARE = 0.25  # Of a row's typical value. Above it, arcsinh acts as a lo
 _ROWS_TO_INSPECT = 25
 _CELLS_AT_ONCE = 2**18
 _LEVEL_FEATURES = 500
+_SLOPE_FILTER = np.arange(-5, 6) / 110  # The slope of a line through 11 neighbouring features.
+_MIN_CURVE_FEATURES = 50
+_MIN_CURVE_CORRELATION = 0.95
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class View:
     @property
     def is_linear(self) -> bool:
         """Whether the view is only its scaling."""
-        return self.name in ("raw", "standard")
+        return self.name in ("raw", "standard", "soft")
 
     def of_features(self, features: Integers) -> "View":
         """Restrict the view "rank" to some of the features."""
@@ -74,7 +80,7 @@ class View:
         if self.name == "screened":
             return X
         if not isinstance(X, np.ndarray):
-            return self._transform(X.toarray() if self.centers else X)
+            return self._transform(X.toarray() if self.centers or self.name == "slope" else X)
         transformed = np.empty(X.shape, dtype, order="F")
         for rows in split(len(X), max(_CELLS_AT_ONCE // X.shape[1], 16)):
             transformed[rows.start : rows.stop] = self._transform(X[rows.start : rows.stop])
@@ -83,7 +89,7 @@ class View:
     def scaling(self, statistics: ColumnStatistics) -> Scaling:
         """Choose the scaling of transformed rows that have these statistics."""
         deviations = statistics.deviations
-        if self.name == "row" and deviations.any():
+        if self.name in ("row", "soft", "slope") and deviations.any():
             # Adding the median keeps the quietest features, mostly noise, from being blown up.
             softened = deviations + np.median(deviations[deviations > 0]) * (deviations > 0)
             return statistics._replace(deviations=softened).scaling(standardize=True)
@@ -94,12 +100,14 @@ class View:
         if self.features is not None and not np.isin(self.features, range(n_features)).all():
             return False
         if self.knots is None:
-            return self.name in ("raw", "standard", "row", "screened")
+            return self.name in ("raw", "standard", "soft", "slope", "row", "screened")
         return self.knots.shape[:-1] == (self.n_outputs(n_features),) and self.knots.shape[-1] > 1
 
     def _transform(self, X: Matrix) -> Matrix:
         if self.knots is not None:
             return to_ranks(X, self.knots)
+        if self.name == "slope":
+            return ndimage.correlate1d(X, _SLOPE_FILTER, output=np.float64, mode="nearest")
         X = _within_one(X)
         if self.compresses:
             typical = abs(X).sum(axis=1) / np.maximum(count_nonzero(X), 1)
@@ -163,6 +171,17 @@ class LevelRange:
             levels = np.median(_spaced_features(X) - self.typical, axis=1)
             shifts = np.clip(levels, self.lowest, self.highest) - levels
             return np.nan_to_num(X + shifts[:, None], copy=False) if shifts.any() else X
+
+
+def looks_like_curves(X: Matrix) -> bool:
+    """Tell whether each feature is nearly the same as the next, as in a spectrum."""
+    if X.shape[1] < _MIN_CURVE_FEATURES:
+        return False
+    some = spread_rows(X, _ROWS_TO_INSPECT)
+    scaling = describe_columns(some).scaling(standardize=True, rescale=False)
+    columns = scale_rows(some, scaling, np.arange(some.shape[0])).gather(np.arange(X.shape[1]))
+    correlations = (columns[1:] * columns[:-1]).mean(axis=1)
+    return bool(np.median(correlations) > _MIN_CURVE_CORRELATION)
 
 
 def _spaced_features(X: Matrix) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rpdask._typing import Floats, Integers
+from rpdask.automatic.lasso import lasso_weights
 from rpdask.automatic.ridge import TrainingSet, fit_linear, squared_distances
 from rpdask.execution.batches import split
 from rpdask.execution.cancellation import stop_if_cancelled
@@ -77,6 +78,9 @@ WEIGHTINGS: dict[str, Callable[[TrainingSet], Floats]] = {
     "screened": lambda data: np.sqrt(f_ratios(data)),
     "sharply screened": f_ratios,
     "relief": relief,
+    "strict lasso": lambda data: lasso_weights(data, strictness=1.0),
+    "lasso": lambda data: lasso_weights(data, strictness=0.7),
+    "loose lasso": lambda data: lasso_weights(data, strictness=0.35),
 }
 
 

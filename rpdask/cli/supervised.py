@@ -18,13 +18,15 @@ if TYPE_CHECKING:
     from rpdask.cells.reading import Cells
     from rpdask.tables.table import Table
 
+_LINEAR = "linear"  # The base of the plain regressor.
+
 
 def _base(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
     if given is None:
         return None
     from rpdask.ensemble.learners import BUILT_IN
 
-    known = ["auto", *BUILT_IN]
+    known = ["auto", *BUILT_IN, _LINEAR]
     if given.lower() not in known:
         raise click.BadParameter(f"{given!r} is not one of {', '.join(known)}.")
     return given.lower()
@@ -70,7 +72,7 @@ MODEL = together(
         metavar="NAME",
         callback=_base,
         help="The classifier of each projection, such as lda, qda, knn or logistic. The default, "
-        "auto, tries many and blends them.",
+        "auto, tries many and blends them. With --regress, linear is the plain regressor.",
     ),
     option("--regress", is_flag=True, default=None, help="Predict a number, not a class."),
     option("--blocks", "n_blocks", type=COUNT, metavar="N", help="The number of voters, B1."),
@@ -212,6 +214,12 @@ def _write_features(
     _LAYER,
 )
 @_unassigned
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="The share of rows that a regressor's intervals cover. The default is 0.9.",
+)
 @options.file_format
 @options.cluster
 @options.quiet
@@ -221,6 +229,7 @@ def predict(
     output: str | None,
     roles: Options,
     unassigned: float | None,
+    level: float | None,
     form: Options,
     cluster: Options,
 ) -> None:
@@ -244,6 +253,10 @@ def predict(
         if not hasattr(fitted, "novelty_"):
             raise click.UsageError(f"{model} cannot tell unusual rows. Fit it with --unassigned.")
         fitted.unassigned = unassigned
+    if level is not None:
+        if not hasattr(fitted, "predict_interval"):
+            raise click.UsageError(f"{model} has no intervals. They need --regress --base auto.")
+        fitted.level = level
     with options.opened(cluster):
         n_rows = predict_to_file(
             fitted, data, output, roles, form, _scratch_folder(output, cluster), say
@@ -279,11 +292,25 @@ def read_labelled(
     return table if cells is None else replace(cells, table=table), small
 
 
+def _regressor(base: str | None, given: set[str]) -> tuple[Any, str]:
+    """Choose a regressor, and say why it would refuse an option."""
+    if base not in (None, "auto", _LINEAR):
+        raise click.UsageError(f"With --regress, --base is auto or {_LINEAR}, not {base}.")
+    automatic = rpdask.AutoRPEnsembleRegressor()
+    plain = rpdask.RPEnsembleRegressor()
+    only_plain = set(plain.get_params()) - set(automatic.get_params())
+    if base == _LINEAR or (base is None and given & only_plain):
+        return plain, f"does not go with --regress --base {_LINEAR}"
+    return automatic, "does not go with --regress" + (" --base auto" if base else "")
+
+
 def build_estimator(model: Options, table: Any, seed: int | None, cluster: Options) -> Any:
     """Build the estimator that the options ask for."""
     given = dict(model)
     if given.pop("regress", False):
-        estimator, excuse = rpdask.RPEnsembleRegressor(), "does not go with --regress"
+        estimator, excuse = _regressor(given.pop("base", None), set(given))
+    elif given.get("base") == _LINEAR:
+        raise click.UsageError(f"--base {_LINEAR} needs --regress.")
     elif given.get("base", "auto") == "auto":
         estimator, excuse = rpdask.AutoRPEnsembleClassifier(), "needs a --base, such as lda"
         given.pop("base", None)

@@ -145,7 +145,15 @@ def prepared_chunks(
 def prediction_columns(model: Any, X: Any) -> dict[str, Any]:
     """Give the output's columns for any of the estimators."""
     if is_regressor(model):
-        return {"prediction": model.predict(X)}
+        predicted = model.predict(X)
+        if not hasattr(model, "interval_margin"):
+            return {"prediction": predicted}
+        margin = model.interval_margin()
+        return {
+            "prediction": predicted,
+            f"lower_{100 * model.level:g}": predicted - margin,
+            f"upper_{100 * model.level:g}": predicted + margin,
+        }
     if is_classifier(model):
         (predicted, proba, shares), classes = classify(model, X), model.classes_
     else:

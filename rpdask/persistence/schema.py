@@ -70,6 +70,17 @@ MODELS: dict[str, Fields] = {
         "blend": Blend,
         "table": dict,
     },
+    "AutoRPEnsembleRegressor": {
+        **_EVERY_MODEL,
+        "normalization": Normalization,
+        "blend": Blend,
+        "table": dict,
+        "feature_importances": Array("features"),
+        "target_mean": float,
+        "target_unit": float,
+        "residuals": Array("held-out rows"),
+        "n_independent": float,
+    },
     "RPEnsembleRegressor": {
         **_EVERY_MODEL,
         "coef": Array("features"),
