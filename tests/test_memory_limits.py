@@ -1,10 +1,13 @@
 """The limit that applies is found, and named."""
 
+import pickle
+
 import numpy as np
 import pytest
 from processes import python
 
 from rpdask import RPEnsembleClassifier
+from rpdask.estimators.footprint import fit_bytes
 from rpdask.execution import memory
 
 
@@ -66,3 +69,18 @@ def test_a_prediction_whose_result_cannot_fit_is_refused(monkeypatch):
         with pytest.raises(ValueError, match=r"result for 20,000 rows would take (8|32) MB"):
             method(X)
     assert clf.predict(X).shape == (20_000,)  # It never holds a number for each row and class.
+
+
+@pytest.mark.parametrize(
+    ("base", "shape", "n_classes"),
+    [("lda", (40, 2000), 10), ("knn", (500, 6), 2), ("qda", (5000, 6), 2)],
+)
+def test_the_estimate_of_a_fit_grows_as_its_model_does(base, shape, n_classes):
+    X = np.random.default_rng(0).normal(size=shape)
+    sizes = []
+    estimates = []
+    for n_blocks in 2, 12:
+        clf = RPEnsembleClassifier(base, n_blocks=n_blocks, block_size=1)
+        estimates.append(fit_bytes(clf, X, n_classes))
+        sizes.append(len(pickle.dumps(clf.fit(X, np.arange(len(X)) % n_classes))))
+    assert 1 < np.ptp(estimates) / np.ptp(sizes) < 2

@@ -70,15 +70,20 @@ class Search:
     @property
     def bytes_per_block(self) -> int:
         """The least that a fitted block takes."""
-        n_directions, n_values = self.learner.footprint(*self._sizes)
         width = self.space.values_per_component(len(self.scaling.center))
-        return 4 * n_directions * width + 8 * n_values + 2 * len(self.positions)
+        return bytes_per_block(self.learner.footprint(*self._sizes), width, len(self.positions))
 
     @property
     def _sizes(self) -> tuple[int, int, int]:
         """The numbers of training rows, of components and of classes."""
         bounds = self.layout.train
         return int(bounds[-1]), self.space.n_components, len(bounds) - 1
+
+
+def bytes_per_block(footprint: tuple[int, int], values_per_direction: int, n_votes: int) -> int:
+    """Add up a fitted block's projection, rule and votes, from its learner's `footprint`."""
+    n_directions, n_values = footprint
+    return 4 * n_directions * values_per_direction + 8 * n_values + 2 * n_votes
 
 
 def fit_blocks(search: Search, indices: range) -> Blocks:

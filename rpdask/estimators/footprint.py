@@ -9,28 +9,36 @@ from rpdask.automatic.members import MAX_ROWS
 from rpdask.automatic.samples import MAX_SMALL_CELLS
 from rpdask.data.normalizing import Normalization
 from rpdask.data.sources import MemorySource, RowSource
+from rpdask.ensemble.learners import BUILT_IN, TrainingShape
+from rpdask.ensemble.search import bytes_per_block
 from rpdask.estimators.settings import DEFAULT_COMPONENTS
 from rpdask.execution.memory import check_memory
-from rpdask.fitting.planning import bytes_of_scaled_rows
+from rpdask.fitting.planning import PEAK_PER_MODEL_BYTE, bytes_of_scaled_rows
 
 _WORKSPACE = 30e6  # For candidates, votes and other arrays that do not grow with the data.
 
 
-def fit_bytes(estimator: BaseEstimator, X: Matrix) -> float:
+def fit_bytes(estimator: BaseEstimator, X: Matrix, n_classes: int = 2) -> float:
     """Estimate what fitting any estimator to these rows adds to them."""
     if hasattr(estimator, "normalize") and hasattr(estimator, "scalings"):
         return automatic_bytes(MemorySource(X), copies_rows=estimator.normalize is not None)
-    return _WORKSPACE + bytes_of_scaled_rows(X) + _bytes_of_projections(estimator, X.shape[1])
+    n_rows, n_features = X.shape
+    model_bytes = _bytes_of_blocks(estimator, n_rows, n_features, n_classes)
+    return _WORKSPACE + bytes_of_scaled_rows(X) + PEAK_PER_MODEL_BYTE * model_bytes
 
 
-def _bytes_of_projections(estimator: BaseEstimator, n_features: int) -> float:
-    """Count the dense projections that a plain ensemble keeps. A linear block needs about one."""
+def _bytes_of_blocks(estimator: BaseEstimator, n_rows: int, n_features: int, n_classes: int) -> int:
+    """Estimate the size of a plain ensemble's blocks. Any other estimator has none."""
     arguments = estimator.get_params(deep=False)
-    if arguments.get("projection", "axis") in ("axis", "sparse"):
+    if not {"projection", "n_blocks", "n_components"} <= set(arguments):
         return 0
-    is_linear = arguments.get("base", "lda") in ("lda", "logistic")
-    n_directions = 1 if is_linear else arguments["n_components"] or DEFAULT_COMPONENTS
-    return 4 * arguments["n_blocks"] * n_directions * n_features
+    base = arguments.get("base", "lda")  # A regressor's block is as small as that of two classes.
+    built_in = BUILT_IN.get(base) if isinstance(base, str) else None
+    learner = (built_in or BUILT_IN["qda"]).for_data(TrainingShape(n_rows, n_features, ()))
+    n_components = arguments["n_components"] or DEFAULT_COMPONENTS
+    width = 1 if arguments["projection"] in ("axis", "sparse") else n_features
+    footprint = learner.footprint(n_rows, n_components, max(n_classes, 2))
+    return arguments["n_blocks"] * bytes_per_block(footprint, width, n_rows)
 
 
 def automatic_bytes(source: RowSource, copies_rows: bool) -> float:

@@ -79,4 +79,4 @@ def fold_bytes(estimator: BaseEstimator, samples: Samples) -> tuple[float, float
         X = samples.X
         n_copies = 1
     data_bytes = X.nbytes if isinstance(X, np.ndarray) else X.data.nbytes + X.indices.nbytes
-    return data_bytes, n_copies * data_bytes + fit_bytes(estimator, X)
+    return data_bytes, n_copies * data_bytes + fit_bytes(estimator, X, len(samples.classes))

@@ -19,6 +19,9 @@ from rpdask.execution.memory import check_memory
 from rpdask.kernels.scoring import ClassBounds
 from rpdask.messages import Message
 
+# While the tasks' blocks are joined, the allocator keeps much of the memory that they had.
+PEAK_PER_MODEL_BYTE = 1.5
+
 
 @dataclass(frozen=True)
 class EnsembleSettings:
@@ -92,7 +95,8 @@ def plan_search(
     )
     model_bytes = settings.n_blocks * search.bytes_per_block
     check_memory(model_bytes, "The model", Message("Lower {n_blocks} or {n_components}."))
-    check_memory(n_bytes + model_bytes, "The fit", Message("Lower {n_blocks}."))
+    peak = n_bytes + PEAK_PER_MODEL_BYTE * model_bytes
+    check_memory(peak, "The fit", Message("Lower {n_blocks}."))
     return Plan(search, statistics)
 
 
