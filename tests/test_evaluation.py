@@ -307,3 +307,11 @@ def test_fewer_folds_run_at_once_when_memory_is_short(monkeypatch):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         rpdask.evaluate(QUICK, *planted(), **options)
+
+
+def test_copies_of_a_row_do_not_make_noise_beat_chance():
+    X = np.tile(np.random.default_rng(0).normal(size=(60, 20)), (3, 1))
+    memoriser = rpdask.RPEnsembleClassifier("knn", n_blocks=5, block_size=1, n_neighbors=1)
+    result = rpdask.evaluate(memoriser, X, np.arange(180) % 2, n_repeats=1, random_state=0)
+    assert (result.predictions["label"] != result.predictions["prediction"]).mean() > 0.3
+    assert "keeping each 'set of copies' in one fold" in str(result)

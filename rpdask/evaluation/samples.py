@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.cells.genes import match_features
 from rpdask.cells.reading import Cells, table_of
+from rpdask.data.folds import find_originals
 from rpdask.estimators import inputs
 from rpdask.estimators.base import Estimator
 from rpdask.execution.fingerprints import digest, fingerprint
@@ -117,11 +118,24 @@ def gather_samples(
     """Check what the user gave, before any fold could fail on it."""
     _check_estimator(estimator)
     samples = _gather(estimator, X, y, groups)
+    if samples.groups is None:
+        samples = replace(samples, groups=_sets_of_copies(samples.X))
     if is_regressor(estimator):
         if np.ptp(samples.y) == 0:
             raise ValueError("All the labels are the same, so there is nothing to predict.")
         return samples
     return replace(samples, classes=inputs.encode_classes(samples.y)[0])
+
+
+def _sets_of_copies(X: Features | Table) -> "pd.Series[Any] | None":
+    """Group the copies of each row, if there are any, since a copy would give its twin away."""
+    rows = X.numbers if isinstance(X, Table) else X
+    if isinstance(rows, pd.DataFrame):
+        rows = rows.select_dtypes("number").to_numpy(np.float64)
+    if rows.dtype.kind not in "iuf":
+        return None
+    numbers, distinct = pd.factorize(find_originals(rows))
+    return None if len(distinct) == len(numbers) else pd.Series(numbers, name="set of copies")
 
 
 def gather_test(
