@@ -5,8 +5,9 @@ import pickle
 import numpy as np
 import pytest
 from processes import python
+from scipy import sparse
 
-from rpdask import RPEnsembleClassifier
+from rpdask import AutoRPEnsembleClassifier, RPEnsembleClassifier
 from rpdask.estimators.footprint import fit_bytes
 from rpdask.execution import memory
 
@@ -84,3 +85,12 @@ def test_the_estimate_of_a_fit_grows_as_its_model_does(base, shape, n_classes):
         estimates.append(fit_bytes(clf, X, n_classes))
         sizes.append(len(pickle.dumps(clf.fit(X, np.arange(len(X)) % n_classes))))
     assert 1 < np.ptp(estimates) / np.ptp(sizes) < 2
+
+
+def test_sparse_rows_that_centring_fills_count_as_dense(monkeypatch):
+    X = sparse.eye_array(1000, 20_000, format="csr")
+    centring = AutoRPEnsembleClassifier(normalize="center", bases=["ridge"], n_jobs=1)
+    assert fit_bytes(centring, X) > 8 * 1000 * 20_000 > fit_bytes(AutoRPEnsembleClassifier(), X)
+    centring.fit(X[:10], np.arange(10) % 2)
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "70")
+    assert centring.predict(X[:500]).shape == (500,)

@@ -39,8 +39,13 @@ class Normalization:
     # pseudocount would magnify the single counts that a shallow row happens to have.
     total: float = 1.0
 
+    @property
+    def keeps_zeros(self) -> bool:
+        """Whether a sparse matrix stays sparse."""
+        return self.kind in (None, "log_cpm")
+
     def apply(self, X: Matrix) -> Matrix:
-        """Normalise rows. Only "log_cpm" keeps a sparse matrix sparse."""
+        """Normalise rows."""
         if self.kind is None:
             return X
         if self.kind != "center" and X.size and X.min() < 0:
@@ -108,7 +113,7 @@ class NormalizedSource(RowSource):
         self._source = source
         self._normalization = normalization
         self.shape = source.shape
-        self.is_sparse = source.is_sparse and normalization.kind in (None, "log_cpm")
+        self.is_sparse = source.is_sparse and normalization.keeps_zeros
 
     def chunks(self) -> Chunks:
         return self._source.chunks().then(self._normalization.apply)

@@ -78,7 +78,7 @@ class AutomaticMixin:
         group_indices = inputs.encode_groups(inputs.in_memory(groups)[0], shape.n_rows)
         self.normalization_ = choose_normalization(self.normalize, source)
         if members != [DISCRIMINANT]:  # That holds no sample of the rows.
-            check_automatic_memory(source, self.normalization_)
+            check_automatic_memory(source, self.normalization_, shape.n_classes)
         normalized = NormalizedSource(source, self.normalization_)
 
         def digest_data() -> str:

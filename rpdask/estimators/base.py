@@ -11,6 +11,7 @@ import dask
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
@@ -18,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from rpdask._typing import Matrix, RowsLike
 from rpdask._validation import check_n_jobs
 from rpdask.cells.reading import Cells
+from rpdask.data.normalizing import Normalization
 from rpdask.data.scale_check import N_NEW_ROWS
 from rpdask.data.sources import ChunkedSource
 from rpdask.estimators.inputs import check_rows, summarize_training_rows, warn_of_other_scale
@@ -235,6 +237,8 @@ def by_chunks(
     warn_of_other_scale(estimator, X)
     executor = local_executor(check_n_jobs(getattr(estimator, "n_jobs", None)))
     n_rows = X.shape[0]
+    if sparse.issparse(X) and not getattr(estimator, "normalization_", Normalization()).keeps_zeros:
+        floats_per_row += X.shape[1]
     chunks = split(n_rows, _rows_per_chunk(X, executor, seconds_per_row, floats_per_row))
 
     def check_size_of_result(chunk: range, result: NDArray[Any]) -> None:

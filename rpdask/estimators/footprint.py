@@ -21,7 +21,9 @@ _WORKSPACE = 30e6  # For candidates, votes and other arrays that do not grow wit
 def fit_bytes(estimator: BaseEstimator, X: Matrix, n_classes: int = 2) -> float:
     """Estimate what fitting any estimator to these rows adds to them."""
     if hasattr(estimator, "normalize") and hasattr(estimator, "scalings"):
-        return automatic_bytes(MemorySource(X), copies_rows=estimator.normalize is not None)
+        # "auto" may become "log_cpm", which is the dearer of its two choices.
+        kind = "log_cpm" if estimator.normalize == "auto" else estimator.normalize
+        return automatic_bytes(MemorySource(X), Normalization(kind), n_classes)
     n_rows, n_features = X.shape
     model_bytes = _bytes_of_blocks(estimator, n_rows, n_features, n_classes)
     return _WORKSPACE + bytes_of_scaled_rows(X) + PEAK_PER_MODEL_BYTE * model_bytes
@@ -41,24 +43,27 @@ def _bytes_of_blocks(estimator: BaseEstimator, n_rows: int, n_features: int, n_c
     return arguments["n_blocks"] * bytes_per_block(footprint, width, n_rows)
 
 
-def automatic_bytes(source: RowSource, copies_rows: bool) -> float:
+def automatic_bytes(source: RowSource, normalization: Normalization, n_classes: int) -> float:
     """Estimate the peak of an automatic fit, which holds one sample of the rows at a time."""
     n_rows, n_features = source.shape
     cells_per_row = float(n_features)
-    if source.is_sparse:
+    if source.is_sparse and normalization.keeps_zeros:
         some = source.take(np.arange(min(n_rows, 100)))
         cells_per_row = 3 * some.size / some.shape[0]  # A stored cell is float64, with its index.
     n_cells = min(n_rows, MAX_ROWS) * cells_per_row
     bytes_per_cell = 25 if n_cells <= MAX_SMALL_CELLS else 7
-    if copies_rows or n_rows > MAX_ROWS:
+    if normalization.kind is not None or n_rows > MAX_ROWS:
         bytes_per_cell += 4
-    pairs_of_rows = min(n_rows, MAX_TRIAL_ROWS) ** 2
-    return _WORKSPACE + bytes_per_cell * n_cells + 15 * pairs_of_rows + 400 * n_features
+    n_trial_rows = min(n_rows, MAX_TRIAL_ROWS)
+    pairs_of_rows = 15 * n_trial_rows**2
+    held_out_scores = 800 * n_trial_rows * n_classes  # Of every member and setting.
+    by_feature = 400 * n_features
+    return _WORKSPACE + bytes_per_cell * n_cells + pairs_of_rows + held_out_scores + by_feature
 
 
-def check_automatic_memory(source: RowSource, normalization: Normalization) -> None:
+def check_automatic_memory(source: RowSource, normalization: Normalization, n_classes: int) -> None:
     """Refuse an automatic fit that cannot fit in memory."""
-    n_bytes = automatic_bytes(source, copies_rows=normalization.kind is not None)
+    n_bytes = automatic_bytes(source, normalization, n_classes)
     if isinstance(source, MemorySource):
         n_bytes += source.X.size * source.X.dtype.itemsize
     check_memory(n_bytes, "The fit", "Use fewer features, or allow more memory.")
