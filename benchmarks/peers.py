@@ -49,7 +49,9 @@ def pairs(X):
     if p <= 1000:  # On wider rows, two blocks would only time the row space's set-up.
         d, tied = min(p, 4), GaussianMixture(3, covariance_type="tied", tol=1e-4, max_iter=50)
         peer = make_pipeline(GaussianRandomProjection(d), tied)
-        ours = rpdask.RPEnsembleClustering(3, n_components=d, n_blocks=2, block_size=1, **SERIAL)
+        ours = rpdask.RPEnsembleClustering(
+            3, n_components=d, n_blocks=2, block_size=1, covariance="tied", **SERIAL
+        )
         yield "clustering", ours, peer, 2
 
 

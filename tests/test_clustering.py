@@ -98,7 +98,7 @@ def test_one_correlated_normal_has_no_clusters_although_its_split_is_stable(n_fe
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, n_features)) + rng.normal(size=(80, 1)) * rng.normal(0, 3, n_features)
     model = fitted(X, None, max_clusters=5)
-    assert model.selection_["stability"][0] > fit.STABLE
+    assert model.selection_["stability"][0] > 0.75
     assert model.n_clusters_ == 1
     assert not model.predict(X).any()
     assert model.markers(X).empty

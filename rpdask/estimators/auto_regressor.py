@@ -67,7 +67,7 @@ class AutoRPEnsembleRegressor(AutomaticMixin, TakesSparse, RegressorMixin, Estim
         A file that records the seed, so that an interrupted fit is repeated with the same result.
         Ridges are quick, so they are fitted again.
     random_state : int or RandomState, default=None
-        It deals the folds. An integer gives the same result on any executor.
+        It deals the folds. An integer gives the same result on any executor, up to rounding.
 
     Attributes
     ----------

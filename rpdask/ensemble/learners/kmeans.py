@@ -11,8 +11,9 @@ from rpdask.kernels.draws import child_keys, subsets
 from rpdask.kernels.kmeans import kmeans, nearest_centers
 from rpdask.kernels.scoring import ClassBounds
 
-_SHARE_OF_ROWS = 0.8
+_SHARE_OF_ROWS = 0.5  # With more, even an arbitrary cut through one cluster would be stable.
 _MAX_ROWS_PER_CLUSTER = 100
+_TRIAL_STARTS = 2
 _MAX_STARTS = 10
 
 
@@ -29,12 +30,15 @@ class KMeans(Learner):
     k: int
 
     def count_errors(self, projected: Floats, layout: ClassBounds, keys: Keys) -> Bounds:
-        by_candidate = [self._fit(rows, keys)["errors"] for rows in projected.swapaxes(0, 1)]
+        by_candidate = [
+            self._fit(rows, keys, _TRIAL_STARTS)["errors"] for rows in projected.swapaxes(0, 1)
+        ]
         errors = np.transpose(by_candidate)
         return errors, errors
 
     def fit(self, projected: Floats, layout: ClassBounds, keys: Keys) -> tuple[Votes, Rules]:
-        rules = self._fit(projected, keys)
+        n_starts = min(self.k + 1, _MAX_STARTS)  # More clusters have more local optima.
+        rules = self._fit(projected, keys, n_starts)
         return self.vote(projected, rules), rules
 
     def errors(self, votes: Votes, rules: Rules, layout: ClassBounds) -> Floats:
@@ -49,13 +53,12 @@ class KMeans(Learner):
     def accepts(self, rules: Rules, n_components: int) -> bool:
         return self.k > 0 and has_shapes(rules, np.float64, centers=(self.k, n_components))
 
-    def _fit(self, projected: Floats, keys: Keys) -> Rules:
+    def _fit(self, projected: Floats, keys: Keys, n_starts: int) -> Rules:
         stop_if_cancelled()
         n_rows = projected.shape[2]
         size = int(np.clip(_SHARE_OF_ROWS * n_rows, self.k, _MAX_ROWS_PER_CLUSTER * (self.k + 3)))
         sampling_keys, starting_keys = child_keys(keys, range(2)).T
         samples = subsets(sampling_keys, size, n_rows)
-        n_starts = min(self.k + 1, _MAX_STARTS)  # More clusters have more local optima.
         fits = [
             kmeans(rows[:, sample], self.k, n_starts, key)
             for rows, sample, key in zip(projected, samples, starting_keys, strict=True)
