@@ -90,7 +90,7 @@ def test_the_estimate_of_a_fit_grows_as_its_model_does(base, shape, n_classes):
 def test_sparse_rows_that_centring_fills_count_as_dense(monkeypatch):
     X = sparse.eye_array(1000, 20_000, format="csr")
     centring = AutoRPEnsembleClassifier(normalize="center", bases=["ridge"], n_jobs=1)
-    assert fit_bytes(centring, X) > 8 * 1000 * 20_000 > fit_bytes(AutoRPEnsembleClassifier(), X)
+    assert fit_bytes(centring, X) > fit_bytes(AutoRPEnsembleClassifier(), X) + 50e6
     centring.fit(X[:10], np.arange(10) % 2)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "70")
     assert centring.predict(X[:500]).shape == (500,)

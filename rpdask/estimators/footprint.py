@@ -46,19 +46,22 @@ def _bytes_of_blocks(estimator: BaseEstimator, n_rows: int, n_features: int, n_c
 def automatic_bytes(source: RowSource, normalization: Normalization, n_classes: int) -> float:
     """Estimate the peak of an automatic fit, which holds one sample of the rows at a time."""
     n_rows, n_features = source.shape
+    n_trial_rows = min(n_rows, MAX_TRIAL_ROWS)
+    workspace = _WORKSPACE
     cells_per_row = float(n_features)
     if source.is_sparse and normalization.keeps_zeros:
         some = source.take(np.arange(min(n_rows, 100)))
         cells_per_row = 3 * some.size / some.shape[0]  # A stored cell is float64, with its index.
+        # The features that trees pick, some multiple of the square root, are made dense.
+        workspace += 1000 * n_trial_rows * n_features**0.5
     n_cells = min(n_rows, MAX_ROWS) * cells_per_row
     bytes_per_cell = 25 if n_cells <= MAX_SMALL_CELLS else 7
     if normalization.kind is not None or n_rows > MAX_ROWS:
         bytes_per_cell += 4
-    n_trial_rows = min(n_rows, MAX_TRIAL_ROWS)
     pairs_of_rows = 15 * n_trial_rows**2
     held_out_scores = 800 * n_trial_rows * n_classes  # Of every member and setting.
     by_feature = 400 * n_features
-    return _WORKSPACE + bytes_per_cell * n_cells + pairs_of_rows + held_out_scores + by_feature
+    return workspace + bytes_per_cell * n_cells + pairs_of_rows + held_out_scores + by_feature
 
 
 def check_automatic_memory(source: RowSource, normalization: Normalization, n_classes: int) -> None:
