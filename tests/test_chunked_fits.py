@@ -10,6 +10,7 @@ import pytest
 from distributed import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from on_clusters import LOOPBACK
 from scipy import sparse
 from sklearn.base import clone
 
@@ -231,8 +232,7 @@ def test_an_interrupted_fit_resumes_and_reads_less(model, tmp_path, monkeypatch)
 
 def test_a_persisted_collection_is_fitted_where_it_is():
     expected = RPEnsembleClassifier(**SMALL).fit(X, y)
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with Client(n_workers=2, threads_per_worker=1, processes=False, **options):
+    with Client(n_workers=2, threads_per_worker=1, processes=False, **LOOPBACK):
         for form in FORMS.values():
             persisted = form(X).persist()
             for lazy in persisted, persisted * 1:
