@@ -10,6 +10,6 @@
 #SBATCH --open-mode=append
 
 # A job resumes if it is requeued, or submitted again with the same arguments. While it runs,
-# it locks the checkpoint, so a second job stops at once. The file is tiny, and is kept.
+# it locks the checkpoint, so a second job stops at once. The file is kept.
 checkpoint=rpdask-$(cksum <<< "$*" | cut -d " " -f 1).checkpoint
 exec rpdask fit --seed 1 --checkpoint "$checkpoint" "$@"

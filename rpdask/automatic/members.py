@@ -13,7 +13,7 @@ import numpy as np
 from rpdask._typing import Integers
 from rpdask.automatic.ridge import Setting
 from rpdask.data.normalizing import count_nonzero
-from rpdask.data.sources import RowSource, spaced_rows
+from rpdask.data.sources import RowSource
 from rpdask.ensemble.learners import BUILT_IN, Learner, TrainingShape
 
 _WIDE = 5  # Data are wide from this many features a row.
@@ -51,7 +51,7 @@ class Shape(NamedTuple):
         n_rows, n_features = source.shape
         has_cells = False
         if n_rows >= _MIN_CELLS and n_features >= _MIN_GENES and n_rows * n_features >= _MIN_COUNTS:
-            n_detected = np.median(count_nonzero(source.take(spaced_rows(n_rows, 50))))
+            n_detected = np.median(count_nonzero(source.glimpse))
             has_cells = bool(_MIN_DETECTED <= n_detected <= _MAX_DETECTED_SHARE * n_features)
         return cls(n_rows, n_features, int(strata.max()) + 1, has_cells)
 

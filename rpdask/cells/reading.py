@@ -19,7 +19,7 @@ from rpdask.cells.formats import CellFile, cell_format
 from rpdask.cells.genes import make_unique
 from rpdask.data.folds import sample_rows
 from rpdask.data.seeds import shuffler
-from rpdask.data.sources import ChunkedSource, spaced_rows
+from rpdask.data.sources import ChunkedSource
 from rpdask.messages import OptionError, counted, examples
 from rpdask.tables import names
 from rpdask.tables.alignment import Schema
@@ -34,7 +34,6 @@ from rpdask.tables.sample_sheet import SampleSheet, join_labels
 from rpdask.tables.table import Table
 
 ID_NAME = "cell"
-_ROWS_FOR_MEDIANS = 101
 _CELLS_PER_CLASS = 100  # With fewer, the labels may be amounts, and a sample ignores them.
 
 
@@ -119,7 +118,7 @@ class Cells:
         if self.known_preparation is not None:
             return self.known_preparation
         genes = list(self.matrix.feature_names or ())
-        rows = self.X.take(spaced_rows(len(self), _ROWS_FOR_MEDIANS))
+        rows = self.X.glimpse
         medians = np.median(rows if isinstance(rows, np.ndarray) else rows.toarray(), axis=0)
         label = None if self.labels is None else str(self.labels.name)
         return Preparation(Schema(genes, [], [ID_NAME], label, genes), medians.astype(float), {})

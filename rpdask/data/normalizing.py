@@ -13,7 +13,7 @@ from scipy import sparse
 
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.data.chunks import Chunks
-from rpdask.data.sources import RowSource, spaced_rows
+from rpdask.data.sources import RowSource
 from rpdask.execution.memory import check_memory
 from rpdask.messages import Message, Option, OptionError
 
@@ -25,8 +25,6 @@ _MAX_LOGARITHM = 25
 _MAX_FRACTIONS = 0.25  # Filled cells, and reads that were shared among genes, are not whole.
 _MIN_DEPTH = 500
 _MIN_PEAK = 10  # A row's largest count, over its mean count that is not zero.
-
-_ROWS_TO_INSPECT = 200
 
 
 @dataclass(frozen=True)
@@ -72,18 +70,16 @@ class Normalization:
 
 
 def choose_normalization(wanted: object, source: RowSource) -> Normalization:
-    """Resolve the argument `normalize`, looking at a few evenly spaced rows."""
+    """Resolve the argument `normalize`, looking at a few rows."""
     if wanted is not None and not (isinstance(wanted, str) and wanted in ("auto", *NORMALIZATIONS)):
         raise OptionError(
             "{normalize} must be one of {known}, not {given!r}.",
             known=["auto", None, *NORMALIZATIONS],
             given=wanted,
         )
-    n_rows, n_features = source.shape
     if wanted == "auto":
-        inspected = spaced_rows(n_rows, _ROWS_TO_INSPECT)
-        wanted = "log_cpm" if looks_like_counts(source.take(inspected)) else None
-    return Normalization(wanted, total=float(n_features))
+        wanted = "log_cpm" if looks_like_counts(source.glimpse) else None
+    return Normalization(wanted, total=float(source.shape[1]))
 
 
 def looks_like_counts(X: Matrix) -> bool:

@@ -20,7 +20,8 @@ from rpdask.execution.fingerprints import digest, fingerprint
 
 _CELLS_PER_CHUNK = 2**21
 _MAX_ROWS_PER_CHUNK = 2**16
-_ROWS_TO_WEIGH = 64
+_ROWS_IN_A_GLIMPSE = 200
+_RUNS_IN_A_GLIMPSE = 10
 
 
 class RowSource(ABC):
@@ -58,13 +59,17 @@ class RowSource(ABC):
         return ChunkedSource(self.chunks(), self.shape[1], self.is_sparse)
 
     @cached_property
+    def glimpse(self) -> Matrix:
+        """A few rows from all over the source, which show what kind of values it holds."""
+        return self.take(_spaced(self.shape[0], _ROWS_IN_A_GLIMPSE))
+
+    @cached_property
     def n_stored(self) -> int:
         """The number of cells that the rows hold. Of sparse rows, it is estimated from a few."""
         n_rows, n_features = self.shape
         if not self.is_sparse:
             return n_rows * n_features
-        some = self.take(spaced_rows(n_rows, _ROWS_TO_WEIGH))
-        return some.size * n_rows // some.shape[0]
+        return self.glimpse.size * n_rows // self.glimpse.shape[0]
 
 
 class MemorySource(RowSource):
@@ -113,6 +118,20 @@ class ChunkedSource(RowSource):
     def chunks(self) -> Chunks:
         return self.stored
 
+    @cached_property
+    def glimpse(self) -> Matrix:
+        """A few short runs of rows, since a single row may cost as much to read as its chunk."""
+        run = _ROWS_IN_A_GLIMPSE // _RUNS_IN_A_GLIMPSE
+        starts = _spaced(max(len(self) - run + 1, 1), _RUNS_IN_A_GLIMPSE)
+        rows = np.unique(np.minimum(starts[:, None] + np.arange(run), len(self) - 1))
+        return self.read_here().take(rows)
+
+    def read_here(self) -> "ChunkedSource":
+        """Let this machine read a file, for rows that would come here whole anyway."""
+        if self.stored.graph is not None:
+            return self
+        return self.running(self.stored.n_jobs or -1, self.stored.progress)
+
     def subset(self, rows: Integers) -> "ChunkedSource":
         """Keep the rows with these increasing numbers, without reading any."""
         if (np.diff(rows) <= 0).any():
@@ -135,16 +154,15 @@ def cut_into_chunks(read: Reader, n_rows: int, n_stored: int) -> list[Chunk]:
     return [Chunk(read, span) for span in chunk_spans(n_rows, n_stored)]
 
 
-def spaced_rows(n_rows: int, n_wanted: int) -> Integers:
-    """Choose up to `n_wanted` evenly spaced rows. So few are quick to read from any source."""
-    return np.unique(np.linspace(0, n_rows - 1, n_wanted).astype(np.int64))
-
-
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     """Put matrices one below the other. The result is sparse if any of them is."""
     if any(map(sparse.issparse, parts)):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
     return np.concatenate(parts)
+
+
+def _spaced(n_rows: int, n_wanted: int) -> Integers:
+    return np.unique(np.linspace(0, n_rows - 1, n_wanted).astype(np.int64))
 
 
 def _slice(X: Matrix, span: range) -> Matrix:

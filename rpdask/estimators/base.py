@@ -20,10 +20,9 @@ from rpdask._typing import Matrix, RowsLike
 from rpdask._validation import check_n_jobs
 from rpdask.cells.reading import Cells
 from rpdask.data.normalizing import Normalization
-from rpdask.data.scale_check import N_NEW_ROWS
 from rpdask.data.sources import ChunkedSource
 from rpdask.estimators.inputs import check_rows, summarize_training_rows, warn_of_other_scale
-from rpdask.estimators.large_inputs import few_rows, in_models_columns, open_rows
+from rpdask.estimators.large_inputs import in_models_columns, open_rows
 from rpdask.execution.batches import split
 from rpdask.execution.executors import Executor, local_executor
 from rpdask.execution.memory import check_memory
@@ -194,7 +193,7 @@ def serial_copy(model: Any, checked: bool = False) -> Any:
 
 def _on_source(model: Estimator, method: str, source: ChunkedSource) -> NDArray[Any]:
     source = in_models_columns(model, open_rows(model, source))
-    warn_of_other_scale(model, few_rows(source, N_NEW_ROWS))
+    warn_of_other_scale(model, source.glimpse)
     return np.concatenate(source.map_chunks(_call, (serial_copy(model, checked=True), method)))
 
 

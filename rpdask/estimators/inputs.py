@@ -95,7 +95,7 @@ def gather(source: ChunkedSource) -> Matrix:
         qda=Option("base", "qda"),
     )
     check_memory(n_bytes, f"Gathering the {len(source):,} rows", remedy)
-    return source.take(np.arange(len(source)))
+    return source.read_here().take(np.arange(len(source)))
 
 
 def set_feature_names(estimator: BaseEstimator, names: Sequence[str] | None) -> None:

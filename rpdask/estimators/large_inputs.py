@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rpdask._typing import Matrix
 from rpdask._validation import check_count, check_n_jobs
 from rpdask.cells.genes import match_features
-from rpdask.data import scale_check
 from rpdask.data.collections import from_collection, is_chunked_collection
-from rpdask.data.sources import ChunkedSource, MemorySource, spaced_rows
+from rpdask.data.sources import ChunkedSource, MemorySource
 from rpdask.ensemble.rowspace import saves_work
 from rpdask.estimators import inputs
 from rpdask.estimators.settings import DEFAULT_COMPONENTS, PlainEnsemble
@@ -61,7 +59,7 @@ def adopt_columns(estimator: Any, source: ChunkedSource) -> ChunkedSource:
     """Make a source's columns the estimator's, as `check_rows` does for rows in memory."""
     estimator.n_features_in_ = source.n_features
     inputs.set_feature_names(estimator, source.feature_names)
-    inputs.sample_training_rows(estimator, few_rows(source, scale_check.N_TRAINING_ROWS))
+    inputs.sample_training_rows(estimator, source.glimpse)
     return source
 
 
@@ -78,8 +76,3 @@ def in_models_columns(model: Any, source: ChunkedSource) -> ChunkedSource:
             f"{model.n_features_in_}, and they cannot be matched by name."
         )
     return source
-
-
-def few_rows(source: ChunkedSource, n_rows: int) -> Matrix:
-    """Read some evenly spaced rows."""
-    return source.take(spaced_rows(len(source), n_rows))

@@ -18,7 +18,6 @@ from rpdask.data.normalizing import looks_like_logs
 from rpdask.data.scale_check import N_NEW_ROWS, ScaleWarning
 from rpdask.estimators.base import serial_copy
 from rpdask.estimators.inputs import warn_of_other_scale
-from rpdask.estimators.large_inputs import few_rows
 from rpdask.execution.executors import Cluster, active_executor
 from rpdask.execution.progress import progress_bar
 from rpdask.jobs.fitting import Say
@@ -81,7 +80,7 @@ def _predict_cells(
                 f"it has {source.n_features:,} genes, and the model {model.n_features_in_:,} "
                 "features, whose names it does not know."
             )
-        rows = few_rows(source, N_NEW_ROWS)
+        rows = source.glimpse
         ids = read_ids(file)
     with checking_scale(path, refuse="any_scale" not in options):
         if (
