@@ -81,7 +81,7 @@ def peers(folder, shrink):
     for place, (name, settings) in enumerate(TISSUES.items()):
         tissue = Tissue(**settings)
         X_test, y_test = tissue.draw(N_TEST, 1)
-        for n_cells in 2000, max(20_000 // shrink, 2000):
+        for n_cells in sorted({2000, max(20_000 // shrink, 2000)}):
             data = *tissue.draw(n_cells, 0), X_test
             with threadpool_limits(1), warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)

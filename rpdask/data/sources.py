@@ -61,7 +61,7 @@ class RowSource(ABC):
     @cached_property
     def glimpse(self) -> Matrix:
         """A few rows from all over the source, which show what kind of values it holds."""
-        return self.take(_spaced(self.shape[0], _ROWS_IN_A_GLIMPSE))
+        return self.take(spaced_rows(self.shape[0], _ROWS_IN_A_GLIMPSE))
 
     @cached_property
     def n_stored(self) -> int:
@@ -122,7 +122,7 @@ class ChunkedSource(RowSource):
     def glimpse(self) -> Matrix:
         """A few short runs of rows, since a single row may cost as much to read as its chunk."""
         run = _ROWS_IN_A_GLIMPSE // _RUNS_IN_A_GLIMPSE
-        starts = _spaced(max(len(self) - run + 1, 1), _RUNS_IN_A_GLIMPSE)
+        starts = spaced_rows(max(len(self) - run + 1, 1), _RUNS_IN_A_GLIMPSE)
         rows = np.unique(np.minimum(starts[:, None] + np.arange(run), len(self) - 1))
         return self.read_here().take(rows)
 
@@ -161,7 +161,8 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     return np.concatenate(parts)
 
 
-def _spaced(n_rows: int, n_wanted: int) -> Integers:
+def spaced_rows(n_rows: int, n_wanted: int) -> Integers:
+    """Choose up to `n_wanted` evenly spaced rows."""
     return np.unique(np.linspace(0, n_rows - 1, n_wanted).astype(np.int64))
 
 

@@ -19,9 +19,6 @@ from rpdask.messages import SmallClassError
 MAX_ROWS = 5000
 _MAX_FEATURES = 1000
 _PRIOR_ROWS = 3  # A small class's usual distance is drawn this much towards that of all classes.
-# A change of depth or platform moves all features a little. So that distance counts only beyond
-# this many deviations.
-_ALLOWANCE_IN_ALL_FEATURES = 2.0
 _FARTHEST = 1e30
 
 
@@ -128,5 +125,4 @@ def fit_novelty(source: RowSource, labels: Integers, groups: Integers | None, se
 
 
 def _scores(nearest: Integers, distances: Floats, usual: Floats, spreads: Floats) -> Floats:
-    between_classes, in_all_features = ((distances - usual[nearest]) / spreads).T
-    return np.maximum(between_classes, in_all_features - _ALLOWANCE_IN_ALL_FEATURES)
+    return ((distances - usual[nearest]) / spreads).max(axis=1)
