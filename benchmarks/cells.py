@@ -3,18 +3,20 @@
     python benchmarks/cells.py FOLDER [--parts peers,unassigned,files,workers] [--shrink N]
 
 FOLDER keeps the simulated h5ad files, which take 5 GB. `--shrink` divides the numbers of cells.
-CellTypist is left out unless it is installed. The method was tuned on tissues 1 and 7 alone.
+CellTypist is left out unless CELLTYPIST_PYTHON names a Python that has it. The method was tuned on
+tissues 1 and 7, which are not among these.
 """
 
 import argparse
 import os
+import subprocess
 import threading
 import time
 import warnings
 from collections import Counter
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 import cloudpickle
@@ -22,6 +24,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from report import best_seconds, print_table, rounded, run_command
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
@@ -36,6 +39,7 @@ TISSUES = {
     "40 types, shallow": {"number": 13, "n_lineages": 8, "n_subtypes": 5, "depth": 900},
     "10 types, deep": {"number": 14, "n_lineages": 5, "n_subtypes": 2, "depth": 4000},
 }
+CELLTYPIST_PYTHON = os.environ.get("CELLTYPIST_PYTHON")
 N_TEST = 2000
 BYTES_PER_SECOND = 1e8  # Assumed of the scheduler, for the estimate: a gigabit network.
 MAX_SUMMING_TASKS = 512
@@ -55,19 +59,15 @@ def logistic(X, y, X_test):
 
 
 def celltypist_run(X, y, X_test):
-    """Time only CellTypist's training, with its defaults, and return its predictions too."""
-    import anndata
-    import celltypist
-    from scipy.sparse import csr_matrix
-
-    genes = [f"gene{j}" for j in range(X.shape[1])]
-    logs = csr_matrix(log_normalized(X))
-    start = time.perf_counter()
-    model = celltypist.train(logs, y.astype(str), genes, n_jobs=1)
-    seconds = time.perf_counter() - start
-    test = anndata.AnnData(csr_matrix(log_normalized(X_test)), var=pd.DataFrame(index=genes))
-    labels = celltypist.annotate(test, model).predicted_labels["predicted_labels"]
-    return seconds, labels.to_numpy().astype(int)
+    """Time only CellTypist's training, and return its predictions too."""
+    with TemporaryDirectory() as folder:
+        sparse.save_npz(f"{folder}/X", log_normalized(X), compressed=False)
+        sparse.save_npz(f"{folder}/X_test", log_normalized(X_test), compressed=False)
+        np.save(f"{folder}/y", y)
+        script = Path(__file__).with_name("celltypist_peer.py")
+        subprocess.run([CELLTYPIST_PYTHON, script, folder], check=True)
+        with np.load(f"{folder}/result.npz") as result:
+            return float(result["seconds"]), result["predicted"]
 
 
 def timed(method, *data):
@@ -87,7 +87,7 @@ def peers(folder, shrink):
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 runs = {"rpdask": (best_seconds(lambda d=data: ours(*d), 2), ours(*data))}
                 runs["Logistic"] = timed(logistic, *data)
-                if find_spec("celltypist") and (place == 0 or n_cells == 2000):  # It is slow.
+                if CELLTYPIST_PYTHON and (place == 0 or n_cells == 2000):  # It is slow.
                     runs["CellTypist"] = celltypist_run(*data)
             rows[f"{name}, {n_cells:,} cells"] = {
                 method: f"{rounded(seconds)} s, {100 * (predicted != y_test).mean():.1f}"
