@@ -24,10 +24,11 @@ from rpdask.kernels.knn.classify import Queries
 from rpdask.kernels.scoring import UNKNOWN, ClassBounds, Tally
 from rpdask.messages import OptionError
 
-# A k-d tree beats brute force from some number of points, which grows by this factor with each
+# A k-d tree beats brute force from some number of points, which grows by a factor with each
 # dimension, provided that there are enough queries to make up for building it.
+_TREE_POINTS = TUNING.min_tree_points
 _TREE_GROWTH = 1.3
-_MIN_TREE_QUERIES = 512
+_TREE_QUERIES = 512
 _SLOW_POINTS = 20_000  # From here on, candidates are scored one by one, so that Ctrl-C is heard.
 
 
@@ -194,8 +195,8 @@ def _vote(projected: Floats, rules: Rules, blocks: slice) -> Votes:
 
 def _min_points_for_tree(n_components: int) -> float:
     # Real rows seldom fill more dimensions than this.
-    return TUNING.min_tree_points * _TREE_GROWTH ** min(n_components, 9)
+    return _TREE_POINTS * _TREE_GROWTH ** min(n_components, 9)
 
 
 def _is_tree_faster(n_points: int, n_components: int, n_queries: int) -> bool:
-    return n_points >= _min_points_for_tree(n_components) and n_queries >= _MIN_TREE_QUERIES
+    return n_points >= _min_points_for_tree(n_components) and n_queries >= _TREE_QUERIES
