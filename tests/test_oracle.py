@@ -111,7 +111,7 @@ def test_no_shortcut_to_the_neighbors_changes_a_vote(n_rows, d, n_classes, k, es
     for tree_points, least_rows in (10**9, 10**9), (0, 10**9), (10**9, 30):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(copies, "_MIN_ROWS", least_rows)
-            patch.setattr(copies, "_SAMPLE", 30)
+            patch.setattr(copies, "_ROWS_TO_INSPECT", 30)
             for name in "_TREE_POINTS", "_TREE_QUERIES", "_SLOW_POINTS":
                 patch.setattr(nearest, name, tree_points)
             clf.fit(form(X), y, *validation)
