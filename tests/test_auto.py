@@ -46,6 +46,16 @@ def test_importances_find_the_features_that_differ(base, projection):
     assert (clf.feature_importances_.sum(), clf.feature_importances_[0]) == (pytest.approx(1), 0)
 
 
+def test_features_that_win_by_luck_get_little_importance_from_redrawn_axes():
+    y = np.arange(80) % 2
+    X = np.random.default_rng(0).normal(size=(80, 500))
+    X[:, :2] += 2 * y[:, None]
+    clf = auto(bases=["qda"], projections=["axis"]).fit(X, y)
+    # Each block has five axes, so the two that differ can have at most 0.4 of the wins.
+    assert clf.members_.n_components.tolist() == [5]
+    assert clf.feature_importances_[:2].sum() > 0.6
+
+
 def test_the_table_describes_the_vote_matrix():
     X, y = blobs(100, 10, 3)
     clf = auto(bases=["lda", "tree"], scalings=["rank", "standard"], max_components=4).fit(X, y)

@@ -11,7 +11,7 @@ from rpdask._typing import Floats, Integers
 from rpdask.ensemble.voting import default_sharpness
 from rpdask.execution.blas import one_blas_thread
 
-_WEIGHT_RIDGE = 0.3  # Spreads weight among members that are alike.
+_WEIGHT_RIDGE = 1.0  # Spreads weight among members that are alike.
 _SHARPNESS_RIDGE = 0.03
 _INTERCEPT_RIDGE = 4.0
 _MIN_WEIGHT = 0.01

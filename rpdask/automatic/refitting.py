@@ -74,20 +74,25 @@ def _fit_blocks(
     sample: Sample, allotments: Sequence[Allotment], sample_name: str, runner: Runner
 ) -> Iterator[FittedPart]:
     jobs = {}
-    views = []
+    members = []
     for trial, n_blocks in allotments:
         if isinstance(trial.member, BlockMember):
             name = f"{trial.member.name}, {sample_name}"
             search = sample.search(trial.member, sample.everything, runner.seed, name)
             jobs[name] = search.favouring(trial.won), n_blocks
-            views.append(trial.member.view)
+            members.append(trial.member)
     if not jobs:
         return
     n_bytes = sum(search.bytes_per_block * n_blocks for search, n_blocks in jobs.values())
     check_memory(n_bytes, "The model", Message("Lower {n_blocks}."))
-    for view, blocks in zip(views, runner.run(jobs).values(), strict=True):
+    for member, blocks in zip(members, runner.run(jobs).values(), strict=True):
+        view = member.view
         viewed = sample.viewed(view)
         shares = importances(blocks, viewed.deviations)
+        if member.n_rounds > 1:
+            # Redrawing also multiplies the features that merely sat beside a good one, and those
+            # differ from seed to seed. Squares keep the order, but leave them little.
+            shares = as_shares(np.square(shares))
         # A worker returns a copy of the scaling, and the model should hold it only once.
         yield FittedPart(view, replace(blocks, scaling=viewed.scaling), len(blocks) * shares)
 
