@@ -185,10 +185,20 @@ def test_the_discriminant_is_shrunk_lda_on_all_the_rows(groups, monkeypatch):
     means = np.array([Z[y == g].mean(axis=0) for g in range(3)])
     residuals = Z - means[y]
     precision = np.linalg.inv(0.7 * residuals.T @ residuals / 397 + 0.3 * np.eye(12))
+    means = discriminant.denoise_means(means, np.bincount(y))
     distances = [np.einsum("ij,jk,ik->i", Z - mean, precision, Z - mean) for mean in means]
     differences = rule.scores(X) + np.transpose(distances) / 2
     np.testing.assert_allclose(np.ptp(differences, axis=1), 0, atol=1e-4)
     assert groups is None or len(set(groups[held_out])) <= 2
+
+
+def test_denoising_brings_the_means_of_small_classes_nearer_to_the_truth():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(3, 500)).repeat(4, axis=0) + 2 * (rng.random((12, 500)) < 0.005)
+    sizes = np.arange(5, 17)
+    noisy = truth + rng.normal(size=truth.shape) / np.sqrt(sizes)[:, None]
+    denoised = discriminant.denoise_means(noisy, sizes)
+    assert np.square(denoised - truth).sum() < 0.75 * np.square(noisy - truth).sum()
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ _MAX_HELD_OUT = 3000
 _FEATURE_COUNTS = (125, 250, 500, 1000, 2000)
 _SHRINKAGES = (0.01, 0.4, 0.85)
 _TEMPERATURES = 2.0 ** np.arange(-1, 6.1, 2 / 3)
+_MIN_SIGNAL = 2.0  # The variance of a pattern among the means, over that which noise gives.
 _CELLS_AT_ONCE = 2**22
 
 
@@ -109,8 +110,9 @@ def fit_discriminant(
     counts = [count for count in _FEATURE_COUNTS if count <= max(len(labels) / 2, 1000)]
     screened = _Screened.of(classes, counts[-1])
     (scatter,) = add_up(sum_cross_products, screened, train)
+    denoised = denoise_means(screened.means, classes.sizes)
     setting, scores = _choose_setting(
-        scatter, screened.means, classes.sizes, screened.standardize(sample), labels[scored], counts
+        scatter, denoised, classes.sizes, screened.standardize(sample), labels[scored], counts
     )
 
     means = screened.means
@@ -120,6 +122,7 @@ def fit_discriminant(
         scatter = scatter + add_up(sum_cross_products, screened, set_apart)[0]
         shifts = means - screened.means  # The products were taken about the earlier means.
         scatter -= (shifts.T * classes.sizes) @ shifts
+    means = denoise_means(means, classes.sizes)
     kept = slice(setting.n_features)
     factor = _factor(scatter[kept, kept], classes.sizes, setting.shrinkage)
     slopes = linalg.cho_solve((factor, True), means[:, kept].T, check_finite=False).T
@@ -144,6 +147,20 @@ def sum_cross_products(X: Matrix, labels: Integers, screened: _Screened) -> Sums
         offsets = offsets.astype(np.float32, copy=False)
         scatter += offsets.T @ offsets
     return (scatter,)
+
+
+def denoise_means(means: Floats, class_sizes: Integers) -> Floats:
+    """Keep what related classes share, and shrink each other difference that noise could explain.
+
+    The means are standardised, of shape (n_classes, n_features).
+    """
+    roots = np.sqrt(class_sizes)[:, None]
+    in_standard_errors = means * roots
+    left, singular_values, right = np.linalg.svd(in_standard_errors, full_matrices=False)
+    is_signal = singular_values**2 > _MIN_SIGNAL * means.shape[1]
+    shared = (left * singular_values * is_signal) @ right
+    own = in_standard_errors - shared
+    return (shared + own**3 / (own**2 + 1)) / roots
 
 
 def _hold_out(
