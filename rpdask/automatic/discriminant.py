@@ -7,6 +7,7 @@ and how far to shrink their covariance towards its diagonal. Then they are added
 
 from dataclasses import dataclass
 from functools import partial
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -109,7 +110,7 @@ def fit_discriminant(
     # More features than half the rows would add more noise than signal.
     counts = [count for count in _FEATURE_COUNTS if count <= max(len(labels) / 2, 1000)]
     screened = _Screened.of(classes, counts[-1])
-    (scatter,) = add_up(sum_cross_products, screened, train)
+    scatter = _unpack(*add_up(sum_cross_products, screened, train))
     denoised = denoise_means(screened.means, classes.sizes)
     setting, scores = _choose_setting(
         scatter, denoised, classes.sizes, screened.standardize(sample), labels[scored], counts
@@ -119,7 +120,7 @@ def fit_discriminant(
     if len(set_apart):
         classes = ClassMeans.of(add_arrays(sums, add_classes(set_apart)), origin)
         means = screened.standardize(classes.means)
-        scatter = scatter + add_up(sum_cross_products, screened, set_apart)[0]
+        scatter += _unpack(*add_up(sum_cross_products, screened, set_apart))
         shifts = means - screened.means  # The products were taken about the earlier means.
         scatter -= (shifts.T * classes.sizes) @ shifts
     means = denoise_means(means, classes.sizes)
@@ -133,7 +134,7 @@ def fit_discriminant(
 
 
 def sum_cross_products(X: Matrix, labels: Integers, screened: _Screened) -> Sums:
-    """Add up the products of the rows' offsets from their classes' means."""
+    """Add up the products of the rows' offsets from their classes' means, as a triangle."""
     features, center, deviations, means = screened
     dtype = np.result_type(X.dtype, np.float32)
     unscaled_means = (center + deviations * means).astype(dtype)
@@ -146,7 +147,15 @@ def sum_cross_products(X: Matrix, labels: Integers, screened: _Screened) -> Sums
         # Once they are scaled, float32 errs far less than the shrinkage, and is twice as fast.
         offsets = offsets.astype(np.float32, copy=False)
         scatter += offsets.T @ offsets
-    return (scatter,)
+    triangle, _ = linalg.lapack.strttp(scatter.T)  # Only half need travel.
+    return (triangle,)
+
+
+def _unpack(triangle: Floats) -> Floats:
+    """Turn a packed triangle into its symmetric matrix."""
+    upper, _ = linalg.lapack.stpttr(isqrt(2 * len(triangle)), triangle)
+    upper = np.triu(upper)
+    return upper + np.triu(upper, 1).T
 
 
 def denoise_means(means: Floats, class_sizes: Integers) -> Floats:

@@ -40,7 +40,7 @@ Reader = Callable[[range], Any]  # Reads consecutive rows. It must pickle withou
 _MIN_TASKS = 16
 _CHUNKS_PER_TASK = 8  # Unless that makes too few tasks, or too many.
 _MAX_SUMMING_TASKS = 512  # Each sends one sum, so this bounds the bytes that reach the driver.
-_BYTES_PER_WAVE = 2**28
+_BYTES_PER_WAVE = 2**27
 
 
 class Chunk(NamedTuple):
