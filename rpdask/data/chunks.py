@@ -199,6 +199,8 @@ class Chunks:
             while n_received < len(tasks):
                 n_workers = executor.n_workers
                 each = _BYTES_PER_WAVE // (result_bytes * n_workers) if result_bytes else 4
+                if n_workers == 1 and self.graph is None:
+                    each = 2  # No other worker waits for a wave to end, so a short one is free.
                 wave = tasks[n_received : n_received + max(each, 2) * n_workers]
                 executor.stream(pass_over_rows, job, self._with_inputs(wave), arrive)
 
