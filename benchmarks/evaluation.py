@@ -15,8 +15,11 @@ import numpy as np
 import pandas as pd
 from report import print_table, rounded
 from sklearn.linear_model import Ridge
+from sklearn.utils.validation import has_fit_parameter
 
 import rpdask
+from rpdask.data.folds import deal_folds
+from rpdask.evaluation.fits import seeded
 
 MODELS = {
     "auto": rpdask.AutoRPEnsembleClassifier(n_blocks=30),
@@ -39,8 +42,9 @@ def noise_set(seed, is_grouped, is_regression):
 
 
 def true_scores(model, X, y, groups, is_regression):
-    """Score fits to four fifths of the subjects, as the folds are, on 2,000 new rows of noise."""
+    """Score fits to four fifths of the subjects, as the folds are, on new rows of noise."""
     rng = np.random.default_rng(len(X))
+    model = seeded(model, 0)
     X_new = rng.normal(0, np.hypot(1, 0.3), (2000, X.shape[1]))
     subjects = np.arange(len(y)) if groups is None else groups
     rows = subjects < 0.8 * (subjects.max() + 1)
@@ -51,11 +55,23 @@ def true_scores(model, X, y, groups, is_regression):
             "mean_absolute_error": spread * np.sqrt(2 / np.pi),
             "r_squared": 1 - spread**2,
         }
-    # The classes are alike and equally likely, so over data sets every share is a half.
-    return dict.fromkeys(["error", "balanced_error", "auc", "sensitivity", "specificity"], 0.5) | {
-        "positive_predictive_value": 0.5,
-        "negative_predictive_value": 0.5,
-    }
+    # The classes are alike and equally likely, so these are a half whatever the model does.
+    halves = ["error", "balanced_error", "auc"]
+    halves += ["positive_predictive_value", "negative_predictive_value"]
+    # But unequal replicates make a model favour one class, and so decide its sensitivity.
+    rates = [
+        model.fit(X[train], y[train], **grouping(model, groups, train)).predict(X_new[:200]).mean()
+        for train, _ in deal_folds(y, np.random.RandomState(0), groups)
+    ]
+    rate = np.mean(rates)
+    return dict.fromkeys(halves, 0.5) | {"sensitivity": rate, "specificity": 1 - rate}
+
+
+def grouping(model, groups, rows):
+    """Give the argument for `fit` that keeps groups whole, if the model has it."""
+    if groups is None or not has_fit_parameter(model, "groups"):
+        return {}
+    return {"groups": groups[rows]}
 
 
 def on_noise(name, is_grouped, n_sets):
