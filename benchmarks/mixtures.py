@@ -1,6 +1,6 @@
-"""EM's speed and optima, cuckoo search, and ensemble clustering, beside their peers.
+"""EM's speed and optima, and cuckoo search, beside their peers.
 
-    python benchmarks/mixtures.py DATA_FOLDER [speed] [weka] [cuckoo] [ensemble]
+    python benchmarks/mixtures.py DATA_FOLDER [speed] [weka] [cuckoo]
 
 Debian's r-cran-mclust and weka supply two of the peers, and Weka's example files.
 """
@@ -12,15 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from problems import read_set
 from report import best_seconds, print_table, seconds_in_r
-from sklearn.cluster import KMeans
-from sklearn.decomposition import PCA
-from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
-from rpdask import MixtureModel, RPEnsembleClustering, read_table
+from rpdask import MixtureModel, read_table
 
 WEKA = ["java", "-XX:ActiveProcessorCount=1", "-cp", "/usr/share/java/weka.jar"]
 EXAMPLES = Path("/usr/share/doc/weka/examples")
@@ -112,27 +108,8 @@ def cuckoo(_):
     print_table("Cuckoo search against restarts, on 40 mixtures", table)
 
 
-def ensemble(folder):
-    rows = {}
-    for name in "leukemia", "colon", "srbct":
-        X, y = read_set(folder, name)
-        k, scores = len(set(y)), []
-        components = PCA(5, random_state=0).fit_transform(X)
-        for seed in range(3):
-            found = {
-                "rpdask": RPEnsembleClustering(k, n_jobs=1, random_state=seed).fit_predict(X),
-                "k-means": KMeans(k, n_init=10, random_state=seed).fit_predict(X),
-                "mixture on 5 principal components": GaussianMixture(
-                    k, n_init=10, random_state=seed
-                ).fit_predict(components),
-            }
-            scores.append({method: adjusted_rand_score(y, x) for method, x in found.items()})
-        rows[name] = pd.DataFrame(scores).mean()
-    print_table("Adjusted Rand index, mean of three seeds", pd.DataFrame(rows).T.round(2))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, weka, cuckoo, ensemble)}
+    parts = {part.__name__: part for part in (speed, weka, cuckoo)}
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for name in sys.argv[2:] or parts:
             parts[name](sys.argv[1])
