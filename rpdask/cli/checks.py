@@ -20,7 +20,7 @@ def demo() -> None:
     models = {
         "rpdask, the paper's LDA ensemble": rpdask.RPEnsembleClassifier(random_state=0),
         "rpdask, automatic": rpdask.AutoRPEnsembleClassifier(random_state=0),
-        "random forest, 500 trees": RandomForestClassifier(500, n_jobs=-1, random_state=0),
+        "scikit-learn's random forest": RandomForestClassifier(random_state=0),
     }
     with options.opened({}):  # So that no time below includes compiling.
         for model in models.values():

@@ -78,7 +78,7 @@ class AutoRPEnsembleClassifier(AutomaticMixin, Voter):
         you would share the data.
     alpha_ : float or None
         The share of votes above which a row gets the second class, fitted to held-out votes.
-        None with more than two classes.
+        It lies outside 0 to 1 if no share outweighs the priors. None with more than two classes.
     offsets_ : ndarray of shape (n_classes,)
         What is taken off each class's share of votes before the largest wins.
     feature_importances_ : ndarray of shape (n_features,)
