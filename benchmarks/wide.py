@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 import rpdask
 from rpdask.execution.journal import open_journal
 
-# No choice in the automatic ensemble was made by looking at these.
+# The members and the blend were chosen without these. docs/automatic.md names the one exception.
 SET_ASIDE = {"colon", "Isolet", "nakayama", "pomeroy", "su", "west"}
 PUBLISHED = ["ALLAML", "TOX-171", "colon", "PCMAC", "madelon"]
 LARGE_ROWS = 1000

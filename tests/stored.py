@@ -48,6 +48,7 @@ def checkpointed(path):
 def models():
     ensemble, auto = rpdask.RPEnsembleClassifier, rpdask.AutoRPEnsembleClassifier
     table = Table(ROWS.astype(float), ROWS[[]], ROWS[[]], LABELS, columns=[*ROWS, "label"])
+    ridges = {"bases": ["ridge", "kernel"], "n_blocks": 40, "random_state": 0}
     return {
         "lda": fit_table(ensemble(**FEW, costs={"ill": 2, "well": 1}), table),
         **{
@@ -55,6 +56,8 @@ def models():
             for base in ("qda", "knn", "logistic")
         },
         "auto": auto(bases=["tree"], scalings=["rank"], **FEW).fit(ROWS, LABELS),
+        "auto_ridges": auto(**ridges, normalize="clr", unassigned=0.05).fit(ROWS, LABELS),
+        "auto_regressor": rpdask.AutoRPEnsembleRegressor(random_state=0).fit(ROWS, np.arange(30)),
         "regressor": rpdask.RPEnsembleRegressor(n_components=2, **FEW).fit(ROWS, np.arange(30)),
         "discriminant": rpdask.DiscriminantAnalysis("quadratic").fit(ROWS, LABELS),
         "mixture": rpdask.MixtureModel(2, nominal=["d"], random_state=0).fit(ROWS),

@@ -12,7 +12,7 @@ from processes import X, count_lines, python, wait_until, y
 from sklearn.base import clone
 
 from rpdask import AutoRPEnsembleClassifier, RPEnsembleClassifier
-from rpdask.automatic.members import Member
+from rpdask.automatic.members import BlockMember
 from rpdask.execution.journal import JournalFormat
 from rpdask.fitting import checkpoint, runner
 
@@ -87,8 +87,8 @@ def test_two_fits_on_a_file_system_without_locks_mix_nothing(folder, monkeypatch
 def test_a_changed_member_gives_the_model_of_a_fresh_fit(folder, monkeypatch, method):
     clf = AutoRPEnsembleClassifier(bases=["qda"], n_blocks=20, n_jobs=1, random_state=0)
     before = clone(clf).set_params(checkpoint="saved").fit(X, y).vote_matrix(X + 0.5)
-    original = getattr(Member, method)
-    monkeypatch.setattr(Member, method, lambda *given, **named: original(*given, **named) + 1)
+    original = getattr(BlockMember, method)
+    monkeypatch.setattr(BlockMember, method, lambda *given, **named: original(*given, **named) + 1)
     fresh = clone(clf).fit(X, y).vote_matrix(X + 0.5)
     assert not np.array_equal(fresh, before)
     resumed = clf.set_params(checkpoint="saved").fit(X, y).vote_matrix(X + 0.5)

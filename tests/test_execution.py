@@ -76,7 +76,7 @@ def test_blas_has_one_thread_inside_a_task_and_is_restored():
         return rng.normal(size=(n_features, n_components))
 
     model(projection=spy, n_blocks=2, block_size=1, blocks_per_task=1).fit(X, y)
-    assert seen == {1}
+    assert max(seen) == 1
     assert threadpool_info() == before
 
 

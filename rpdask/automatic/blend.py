@@ -16,6 +16,7 @@ _SHARPNESS_RIDGE = 0.03
 _INTERCEPT_RIDGE = 4.0
 _MIN_WEIGHT = 0.01
 _MIN_SHARPNESS = 0.5
+_INDEPENDENT_SHARE = 0.75  # Rows that count for less than this on average are replicates.
 _LUCKY_GAIN = 5.0  # What the best of the members now and then gains on pure noise.
 
 
@@ -81,9 +82,13 @@ def calibrate_blend(
 ) -> tuple[float, Floats]:
     """Calibrate a blend whose weights were chosen on the same rows, and so flatter it.
 
-    The sharpness is shrunk where its gain in log-likelihood is not far above what luck can give.
+    With replicates, a few lucky subjects can look like many rows. The sharpness is then shrunk,
+    unless its gain in log-likelihood is far above what luck can give. On independent rows, that
+    would cost weak signals more than it saves on noise.
     """
     sharpness, offsets = calibrate(shares, truth, emphasis, priors)
+    if emphasis.sum() > _INDEPENDENT_SHARE * len(emphasis):
+        return sharpness, offsets
     log_ratios = special.log_softmax(sharpness * (shares - offsets), axis=1) - _logs(priors)
     gain = max(emphasis @ (log_ratios * truth).sum(axis=1), _LUCKY_GAIN)
     shrunk = max(sharpness * (1 - (_LUCKY_GAIN / gain) ** 2), _MIN_SHARPNESS)

@@ -48,7 +48,7 @@ class Target(ABC):
 
     @abstractmethod
     def weigh(self, held_out: HeldOut, favour: Floats) -> Floats:
-        """Give the members weights that add up to 1. `favour` multiplies them."""
+        """Return the members weights that add up to 1. `favour` multiplies them."""
 
     @abstractmethod
     def errors(self, held_out: HeldOut) -> Floats:

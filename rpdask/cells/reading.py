@@ -125,7 +125,7 @@ class Cells:
 
 
 def table_of(rows: Table | Cells) -> Table:
-    """Give the table that holds the labels, groups and batches of either kind of rows."""
+    """Return the table that holds the labels, groups and batches of either kind of rows."""
     return rows.table if isinstance(rows, Cells) else rows
 
 

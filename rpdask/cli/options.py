@@ -67,7 +67,7 @@ seed = click.option(
 
 
 def seed_or_draw(given: int | None) -> int:
-    """Give the seed, or draw one and say which."""
+    """Return the seed, or draw one and say which."""
     if given is None:
         given = secrets.randbelow(10**6)
         announce_seed(given)
@@ -164,7 +164,7 @@ def pairs(given: tuple[str, ...], name: str) -> dict[str, str]:
 
 
 def cluster_options(given: Options) -> Options:
-    """Give the arguments for `open_cluster`."""
+    """Return the arguments for `open_cluster`."""
     options = {name: value for name, value in given.items() if name != "more"}
     for key, text in pairs(given.get("more", ()), "--cluster-option").items():
         try:
@@ -190,7 +190,7 @@ def opened(given: Options) -> Iterator[None]:
 
 
 def execution(given: Options) -> Options:
-    """Give the estimator's arguments for where to run."""
+    """Return the estimator's arguments for where to run."""
     if "kind" not in given and set(given) - {"threads"}:
         raise click.UsageError("--workers, --hosts and --cluster-option need --cluster.")
     return {

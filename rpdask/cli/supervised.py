@@ -274,7 +274,7 @@ def _scratch_folder(output: str | None, cluster: Options) -> Path | None:
 def read_labelled(
     data: str, roles: Options, form: Options, model: Options, tell: Any, scratch: Path | None = None
 ) -> tuple[Any, list[str]]:
-    """Give the table or the cells, and the classes that were left out of it."""
+    """Return the table or the cells, and the classes that were left out of it."""
     from rpdask.jobs import fitting
     from rpdask.jobs.large_files import open_for_fit
     from rpdask.tables.labels import with_amounts

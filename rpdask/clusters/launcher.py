@@ -59,7 +59,7 @@ def with_remedy(cause: str) -> str:
 
 
 def log_tail(log: BinaryIO) -> str:
-    """Give the last lines of a worker's output."""
+    """Return the last lines of a worker's output."""
     log.seek(max(log.seek(0, 2) - 4000, 0))
     lines = [line.strip() for line in log.read().decode(errors="replace").splitlines()]
     telling = [line for line in lines if line and " INFO " not in line]
@@ -67,7 +67,7 @@ def log_tail(log: BinaryIO) -> str:
 
 
 def worker_input(credentials: Credentials, lifeline: bool) -> bytes:
-    """Give the line that a worker reads first."""
+    """Return the line that a worker reads first."""
     config = credentials.dask_config()
     config["rpdask.seconds-to-answer"] = SECONDS_TO_ANSWER
     settings = {"version": rpdask.__version__, "lifeline": lifeline, "config": config}
@@ -83,7 +83,7 @@ class Launcher(ABC):
 
     @abstractmethod
     def scheduler_address(self) -> dict[str, str]:
-        """Give the `host` or `interface` on which the workers can reach this machine."""
+        """Return the `host` or `interface` on which the workers can reach this machine."""
 
     @abstractmethod
     def start(self, slot: int, name: str, address: str, credentials: Credentials) -> None:
@@ -91,7 +91,7 @@ class Launcher(ABC):
 
     @abstractmethod
     def ended(self, connected: Collection[str]) -> dict[str, str]:
-        """Give the name of each worker that has ended since the last call, and the cause."""
+        """Return the name of each worker that has ended since the last call, and the cause."""
 
     @abstractmethod
     def stop(self, name: str) -> None:

@@ -53,7 +53,7 @@ class _Children(Launcher):
 
     @abstractmethod
     def _command(self, slot: int, arguments: list[str]) -> tuple[str, list[str], dict[str, str]]:
-        """Give where Python runs with these arguments, the command, and more environment."""
+        """Return where Python runs with these arguments, the command, and more environment."""
 
     def start(self, slot: int, name: str, address: str, credentials: Credentials) -> None:
         arguments = ["-m", WORKER_MODULE, address, "--name", name, "--death-timeout", "30"]

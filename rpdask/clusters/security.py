@@ -16,7 +16,7 @@ class Credentials(NamedTuple):
     key: str
 
     def dask_config(self) -> dict[str, Any]:
-        """Give the settings under which a worker uses them."""
+        """Return the settings under which a worker uses them."""
         return {
             "distributed.comm.require-encryption": True,
             "distributed.comm.tls.ca-file": self.certificate,
@@ -27,7 +27,7 @@ class Credentials(NamedTuple):
         }
 
     def security(self) -> Security:
-        """Give them as the scheduler and the client take them."""
+        """Return them as the scheduler and the client take them."""
         roles = ("client", "scheduler", "worker")
         return Security(
             require_encryption=True,

@@ -55,7 +55,7 @@ class RowSource(ABC):
         return fingerprint(self.map_chunks(_digest_chunk))
 
     def as_chunked(self) -> "ChunkedSource":
-        """Give the rows as a source that can be narrowed without copying any."""
+        """Return the rows as a source that can be narrowed without copying any."""
         return ChunkedSource(self.chunks(), self.shape[1], self.is_sparse)
 
     @cached_property

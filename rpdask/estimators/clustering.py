@@ -164,7 +164,8 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, Estimator):
         ----------
         X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
             The rows. Of more than 2,000, a sample is clustered and the others are assigned.
-        y : ignored
+        y : None
+            Ignored. It is here for scikit-learn's pipelines.
 
         Returns
         -------

@@ -51,7 +51,7 @@ class BatchEffect:
 
 
 def check_batches(batch: ArrayLike, samples: Samples) -> "pd.Series[Any]":
-    """Give one batch for each sample."""
+    """Return one batch for each sample."""
     name = str(getattr(batch, "name", None) or "batch")
     batches = pd.Series(check_targets(batch, len(samples), "batch"), name=name)
     most = min(len(samples) - 1, _MAX_BATCHES)

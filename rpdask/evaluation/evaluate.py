@@ -183,7 +183,7 @@ def evaluate(
 
 
 def _given_seed(estimator: BaseEstimator, random_state: RandomStateLike) -> int | None:
-    """Give the seed that was asked for, by the argument or else by the estimator."""
+    """Return the seed that was asked for, by the argument or else by the estimator."""
     if random_state is None:
         random_state = getattr(estimator, "random_state", None)
     if random_state is None:

@@ -255,5 +255,5 @@ def _draw_permutations(findings: Findings, ax: Axes) -> None:
 
 
 def _reaches(scores: list[Score]) -> Floats:
-    """Give how far each interval reaches below and above its estimate, as (2, n_scores)."""
+    """Return how far each interval reaches below and above its estimate, as (2, n_scores)."""
     return np.transpose([(x.estimate - x.low, x.high - x.estimate) for x in scores])

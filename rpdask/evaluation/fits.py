@@ -66,13 +66,13 @@ class Training:
         )
 
     def prepare(self, samples: Samples) -> Features:
-        """Give any rows as the estimator takes them."""
+        """Return any rows as the estimator takes them."""
         return self._prepare(
             samples, self.normalization.kind if isinstance(samples.X, Table) else None
         )
 
     def to_numbers(self, samples: Samples) -> Matrix:
-        """Give any rows in the form of `numbers`."""
+        """Return any rows in the form of `numbers`."""
         return self.normalization.apply(self._finite(self.prepare(samples)))
 
     def fit(self, seed: int) -> BaseEstimator:

@@ -66,7 +66,7 @@ def average(statistics: Sequence[Statistic]) -> Statistic:
 
 
 def share_score(statistic: Statistic, sampling: Sampling, baseline: float) -> Score:
-    """Give a share Wilson's interval, which still has width when nothing went wrong."""
+    """Return a share Wilson's interval, which still has width when nothing went wrong."""
     share = statistic.estimate
     if np.isnan(share):
         return Score(np.nan, np.nan, np.nan, np.nan, float(baseline))
@@ -85,7 +85,7 @@ def share_score(statistic: Statistic, sampling: Sampling, baseline: float) -> Sc
 
 
 def size_score(statistic: Statistic, sampling: Sampling, baseline: float) -> Score:
-    """Give a positive size, such as an error, an interval that is even on the log scale."""
+    """Return a positive size, such as an error, an interval that is even on the log scale."""
     size = statistic.estimate
     error, n_groups = _spread(statistic, sampling)
     # The sample's mean misses the true one by a share of about chi-squared / n of the variance,
@@ -98,7 +98,7 @@ def size_score(statistic: Statistic, sampling: Sampling, baseline: float) -> Sco
 def difference_score(
     first: Statistic, second: Statistic, sampling: Sampling, of_shares: bool
 ) -> Score:
-    """Give the paired difference between two methods' scores on the same rows."""
+    """Return the paired difference between two methods' scores on the same rows."""
     difference = first.estimate - second.estimate
     paired = Statistic(difference, first.influence - second.influence, first.weights)
     error, n_groups = _spread(paired, sampling)

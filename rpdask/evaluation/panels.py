@@ -33,7 +33,7 @@ class Panel(NamedTuple):
 
 
 def check_sizes(sizes: int | ArrayLike, samples: Samples) -> list[int]:
-    """Give the distinct sizes of panels in increasing order."""
+    """Return the distinct sizes of panels in increasing order."""
     checked = sorted({check_count("panels", size) for size in np.ravel(sizes).tolist()})
     if len(checked) > _MAX_PANELS:
         raise OptionError("{panels} may list at most {most} sizes.", most=_MAX_PANELS)

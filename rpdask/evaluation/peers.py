@@ -34,7 +34,7 @@ def predict_with_peers(train: Samples, X: Matrix, X_new: Matrix, seed: int) -> d
 
 
 def _with_small_indices(X: Matrix) -> Matrix:
-    """Give a sparse matrix the 32-bit indices that scikit-learn's trees and SVMs require."""
+    """Return a sparse matrix the 32-bit indices that scikit-learn's trees and SVMs require."""
     X = sparse.csr_array(X)
     return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), shape=X.shape)
 

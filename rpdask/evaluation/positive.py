@@ -15,7 +15,7 @@ _CONTROL = re.compile(
 
 
 def choose_positive(samples: Samples, wanted: object) -> tuple[int | None, str]:
-    """Give the positive class's index, if there is one, and the reason for it."""
+    """Return the positive class's index, if there is one, and the reason for it."""
     if wanted is not None:
         if samples.is_regression:
             raise OptionError("{positive} names a class, so it does not go with a regression.")

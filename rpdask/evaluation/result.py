@@ -147,7 +147,7 @@ class Evaluation:
         return self.findings.batches
 
     def to_json(self) -> str:
-        """Give the scores as JSON.
+        """Return the scores as JSON.
 
         Returns
         -------

@@ -186,7 +186,7 @@ def _check_estimator(estimator: object) -> None:
 
 
 def as_table(samples: Samples) -> Table:
-    """Give the features as a table, which can be filled and encoded."""
+    """Return the features as a table, which can be filled and encoded."""
     if isinstance(samples.X, Table):
         return samples.X
     values = samples.X.toarray() if isinstance(samples.X, sparse.csr_array) else samples.X
@@ -195,7 +195,7 @@ def as_table(samples: Samples) -> Table:
 
 
 def _with_features_of(table: Table, train: Table) -> Table:
-    """Give a table the names, order and levels of the training table's features."""
+    """Return a table the names, order and levels of the training table's features."""
     preparation = Preparation.learn(train)
     try:
         table = in_levels(align(table, preparation.schema), preparation.levels)

@@ -34,7 +34,7 @@ class Scheduler:
         unit: str,
         record: Receiver[range] = lambda batch, result: None,
     ) -> list[Any]:
-        """Give the results in the order of the batches. `record` sees each as it arrives."""
+        """Return the results in the order of the batches. `record` sees each as it arrives."""
         executor = self.executor
         at_once = min(self.max_at_once, len(batches))
         if isinstance(executor, Local) and at_once > 1:

@@ -31,7 +31,7 @@ class Scorer:
         return int(np.bincount(self.train.labels).argmax())
 
     def main_scores(self, predicted: Predicted) -> Scores:
-        """Give error, balanced error and AUC, or for amounts two errors and R squared."""
+        """Return error, balanced error and AUC, or for amounts two errors and R squared."""
         guessed = main_statistics(self.scored.truth, self._guess())
         scores = {}
         for name, statistic in main_statistics(self.scored.truth, predicted).items():
@@ -45,7 +45,7 @@ class Scorer:
         return scores
 
     def recalls(self, predicted: Integers) -> Scores:
-        """Give the share of each class that is found, by the name of the class."""
+        """Return the share of each class that is found, by the name of the class."""
         labels = self.scored.labels
         return {
             str(self.scored.classes[g]): intervals.share_score(
@@ -70,7 +70,7 @@ class Scorer:
         }
 
     def differences(self, first: Predicted, second: Predicted) -> Scores:
-        """Give each main score of the first predictions, minus that of the second."""
+        """Return each main score of the first predictions, minus that of the second."""
         firsts = main_statistics(self.scored.truth, first)
         seconds = main_statistics(self.scored.truth, second)
         of_shares = not self.scored.is_regression
@@ -108,7 +108,7 @@ def main_statistics(truth: Integers | Floats, predicted: Predicted) -> dict[str,
 
 
 def consensus(predicted: Predicted) -> Integers:
-    """Give each row the class that most repeats predict. The mean score settles ties."""
+    """Return each row the class that most repeats predict. The mean score settles ties."""
     n_classes = predicted.scores.shape[-1]
     votes = sum(np.eye(n_classes, dtype=np.int16)[repeat] for repeat in predicted.values)
     is_tied = votes == np.max(votes, axis=1, keepdims=True)

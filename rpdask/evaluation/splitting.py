@@ -62,7 +62,7 @@ class Splits:
         return Predicted(self.pool([x.values for x in parts]), self.pool([x.scores for x in parts]))
 
     def fold_numbers(self) -> Integers:
-        """Give each row's fold in each repeat, from zero, as (n_repeats, n_rows)."""
+        """Return each row's fold in each repeat, from zero, as (n_repeats, n_rows)."""
         numbered = (pair for folds in self.repeats for pair in enumerate(folds))
         return self.pool([np.full(len(fold.held_out), number) for number, fold in numbered])
 

@@ -21,7 +21,7 @@ def title(name: str) -> str:
 
 
 def number_format(name: str) -> str:
-    """Give the format code of a score. Most are percentages."""
+    """Return the format code of a score. Most are percentages."""
     return _FORMATS.get(name, ".1%")
 
 

@@ -39,7 +39,7 @@ def verdict(model: RPEnsembleClustering) -> str:
 
 
 def describe(model: Any, X: pd.DataFrame, clusters: Any, labels: "pd.Series[Any] | None") -> str:
-    """Give the clusters' sizes and attributes, and their agreement with any known classes."""
+    """Return the clusters' sizes and attributes, and their agreement with any known classes."""
     sizes = pd.Series(clusters).value_counts().sort_index()
     parts = ["Rows in each cluster: " + ", ".join(f"{c}: {size:,}" for c, size in sizes.items())]
     if isinstance(model, MixtureModel):

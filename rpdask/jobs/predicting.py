@@ -81,7 +81,7 @@ def read_like(
 
 
 def classify(model: Any, X: Any) -> tuple[Any, Any, Any]:
-    """Give classes, probabilities, and vote shares if the model has any, from one pass."""
+    """Return classes, probabilities, and vote shares if the model has any, from one pass."""
     if not hasattr(model, "vote_shares"):
         return model.predict(X), model.predict_proba(X), None
     shares = model.vote_shares(X)
@@ -143,7 +143,7 @@ def prepared_chunks(
 
 
 def prediction_columns(model: Any, X: Any) -> dict[str, Any]:
-    """Give the output's columns for any of the estimators."""
+    """Return the output's columns for any of the estimators."""
     if is_regressor(model):
         predicted = model.predict(X)
         if not hasattr(model, "interval_margin"):

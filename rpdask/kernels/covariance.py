@@ -19,7 +19,7 @@ RIDGE = 1e-8
 
 @subroutine
 def dot(left: Floats, right: Floats, n_terms: int) -> float:
-    """Give the inner product of the first `n_terms` values."""
+    """Return the inner product of the first `n_terms` values."""
     n_whole = n_terms - n_terms % width(left)
     product = 0.0
     if n_whole:
@@ -76,7 +76,7 @@ def add_moments(
 
 @subroutine
 def three_sums(tiles: Floats, others: Floats, k: int, last: int) -> tuple[float, float, float]:
-    """Give the inner products of `tiles` with others[k], and the next two up to `last`.
+    """Return the inner products of `tiles` with others[k], and the next two up to `last`.
 
     Three sums at once hide each one's latency.
     """
@@ -151,7 +151,7 @@ def whiten_all(
 
 @subroutine
 def mahalanobis(tile: Floats, mean: Floats, whitener: Floats, centered: Floats) -> Any:
-    """Give each lane's squared Mahalanobis distance from `mean`."""
+    """Return each lane's squared Mahalanobis distance from `mean`."""
     distance = full(tile, 0.0)
     for j in range(len(tile)):
         x = load(tile, j) - repeat(mean, j)

@@ -132,7 +132,7 @@ def _vote(
 
 @subroutine
 def rule_of(rules: Discriminants, block: int) -> Discriminants:
-    """Give one block's rule."""
+    """Return one block's rule."""
     return Discriminants(
         rules.intercepts[block], rules.slopes[block], rules.means[block], rules.whiteners[block]
     )

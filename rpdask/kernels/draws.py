@@ -23,7 +23,7 @@ def _bits(key: np.uint64, position: int) -> np.uint64:
 
 @subroutine
 def uniform(key: np.uint64, position: int) -> float:
-    """Give the key's draw at `position`, uniform from 0 up to but not including 1."""
+    """Return the key's draw at `position`, uniform from 0 up to but not including 1."""
     return (_bits(key, position) >> np.uint64(11)) * 2.0**-53
 
 

@@ -70,7 +70,7 @@ def workspace(densities: Densities) -> Workspace:
 
 
 def expect(columns: Floats, densities: Densities, work: Workspace) -> tuple[float, Sums]:
-    """Give the log-likelihood of rows (n_features, n_rows), and their sums."""
+    """Return the log-likelihood of rows (n_features, n_rows), and their sums."""
     sums = Sums(
         sizes=np.zeros(densities.log_weights.shape),
         seen=np.zeros(densities.means.shape),
@@ -82,7 +82,7 @@ def expect(columns: Floats, densities: Densities, work: Workspace) -> tuple[floa
 
 
 def memberships(columns: Floats, densities: Densities) -> tuple[Floats, Floats]:
-    """Give each row's log density, and its memberships (n_rows, k)."""
+    """Return each row's log density, and its memberships (n_rows, k)."""
     n_rows = columns.shape[1]
     k = len(densities.log_weights)
     results = np.empty((k + 1, n_rows + 8))

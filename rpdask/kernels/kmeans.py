@@ -91,7 +91,7 @@ def _claim_rows(
     nearest: Floats,
     labels: Integers,
 ) -> None:
-    """Give a cluster the rows that are nearer to its center than to any so far."""
+    """Return a cluster the rows that are nearer to its center than to any so far."""
     distances[:] = 0.0
     for j in range(len(columns)):
         coordinate = center[j]

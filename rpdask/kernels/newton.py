@@ -130,7 +130,7 @@ def _evaluate(work: Workspace) -> float:
 
 @subroutine
 def residual(work: Workspace, a: int, tile: int) -> Any:
-    """Give 1 for a row of class a + 1 and 0 for any other, less the probability of that class."""
+    """Return 1 for a row of class a + 1 and 0 for any other, less the probability of that class."""
     start = tile * width(work.design)
     labels = load_first(work.labels, start, len(work.labels) - start)
     return where(labels == a + 1, 1.0, 0.0) - load(work.probabilities, (a, tile))

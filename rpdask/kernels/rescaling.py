@@ -25,7 +25,7 @@ def scale_into(
 
 
 def place(values: Floats, features: Integers, knots: Floats) -> Floats:
-    """Give each value's place, from 0 to 1, among the sorted `knots[feature]`.
+    """Return each value's place, from 0 to 1, among the sorted `knots[feature]`.
 
     `features` is repeated as often as the values need. A tie gets the middle of its run.
     """

@@ -38,7 +38,7 @@ class Tally(NamedTuple):
 
 
 def labels_of(bounds: Integers) -> Integers:
-    """Give the class of each row from bounds[0] to bounds[-1]."""
+    """Return the class of each row from bounds[0] to bounds[-1]."""
     return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 

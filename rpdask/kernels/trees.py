@@ -115,7 +115,7 @@ def _grow(
 
 @subroutine
 def _count_classes(rows: Integers, labels: Integers, counts: Integers, draw: float) -> int:
-    """Give the commonest class. A uniform draw decides where the search starts, and so a tie."""
+    """Return the commonest class. A uniform draw decides where the search starts, and so a tie."""
     for g in range(len(counts)):
         counts[g] = 0
     for row in rows:
@@ -199,7 +199,7 @@ def _between(low: float, high: float, draw: float) -> float:
 
 @subroutine
 def _cut(column: Floats, rows: Integers, draw: float, work: _Workspace) -> float:
-    """Give a threshold, or NaN if the rows are all alike, and count each class left of it."""
+    """Return a threshold, or NaN if the rows are all alike, and count each class left of it."""
     values = work.values
     low, high = np.inf, -np.inf
     for i in range(len(rows)):

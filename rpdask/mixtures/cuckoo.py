@@ -22,7 +22,7 @@ def levy_step(rng: np.random.Generator) -> float:
 
 
 def removal_costs(columns: Floats, mixture: Mixture) -> Floats:
-    """Give the log-likelihood that each component's removal would lose. It takes one E pass."""
+    """Return the log-likelihood that each component's removal would lose. It takes one E pass."""
     _, shares = memberships(columns, mixture.densities())
     others = np.maximum(1 - shares, 1e-15)
     return len(others) * np.log(np.maximum(1 - mixture.weights, 1e-15)) - np.log(others).sum(axis=0)

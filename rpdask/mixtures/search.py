@@ -56,7 +56,7 @@ def restarts(columns: Floats, settings: Settings, n_init: int, run_all: RunAll) 
 def best_restart(
     columns: Floats, settings: Settings, n_init: int, run_all: RunAll
 ) -> tuple[Fit, int]:
-    """Give the best run, and the E passes of all."""
+    """Return the best run, and the E passes of all."""
     fits = restarts(columns, settings, n_init if settings.k > 1 else 1, run_all)
     return max(fits, key=lambda fit: fit.quality), sum(fit.n_iter for fit in fits)
 
@@ -64,7 +64,7 @@ def best_restart(
 def cuckoo_search(
     columns: Floats, settings: Settings, n_nests: int, max_passes: int, run_all: RunAll
 ) -> tuple[Fit, int]:
-    """Give the best nest, run to convergence, and the E passes spent."""
+    """Return the best nest, run to convergence, and the E passes spent."""
     rng = np.random.default_rng(settings.seed)
     nests = restarts(columns, replace(settings, max_iter=2 * cuckoo.ITERATIONS), n_nests, run_all)
     costs: dict[int, Floats] = {}  # Of removing each component, for the nests that are unchanged.
@@ -101,7 +101,7 @@ def _flight(
 
 
 def held_out_likelihood(columns: Floats, settings: Settings, run_all: RunAll) -> float:
-    """Give the mean log-likelihood of a row under the fit to the other nine tenths."""
+    """Return the mean log-likelihood of a row under the fit to the other nine tenths."""
     folds = [partial(_fold, settings, fold) for fold in range(min(_FOLDS, columns.shape[1]))]
     return sum(run_all(folds, columns, settings.seconds(columns, 40))) / columns.shape[1]
 
@@ -116,7 +116,7 @@ def _fold(settings: Settings, fold: int, columns: Floats) -> float:
 def penalised_likelihood(
     columns: Floats, settings: Settings, n_init: int, run_all: RunAll
 ) -> float:
-    """Give -BIC / 2 for each row."""
+    """Return -BIC / 2 for each row."""
     fit, _ = best_restart(columns, settings, n_init, run_all)
     if fit.collapsed and settings.k > 1:
         return -np.inf

@@ -43,7 +43,7 @@ def get_state(model: BaseEstimator) -> State:
 
 
 def set_state(model: BaseEstimator, state: State) -> None:
-    """Give a new estimator a state. Refuse one with a missing part, NaN or a wrong shape."""
+    """Return a new estimator a state. Refuse one with a missing part, NaN or a wrong shape."""
     fitted = {field: _rebuild(value) for field, value in state["fitted"].items()}
     vars(model).update(state["other"])
     vars(model).update({f"{field}_": value for field, value in fitted.items()})

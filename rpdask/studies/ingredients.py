@@ -151,7 +151,7 @@ class Method:
             )
 
     def build(self, seed: int) -> Any:
-        """Give a new, seeded classifier."""
+        """Return a new, seeded classifier."""
         estimator = clone(self.estimator)
         if hasattr(estimator, "random_state"):
             estimator.random_state = seed

@@ -21,7 +21,7 @@ _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
-    """Give each cell's mean scores and their standard errors, in per cent, and count its runs."""
+    """Return each cell's mean scores and their standard errors, in per cent, and count its runs."""
     cells = (100 * runs[list(SCORES)]).groupby(
         [runs[x] for x in ("data", "n", "method")], sort=False
     )

@@ -39,7 +39,7 @@ class AbsentFeaturesError(OptionError):
 def align(
     table: Table, schema: Schema, fill_absent: bool = False, say: Say = lambda note: None
 ) -> Table:
-    """Give a table's features the names that a model knows, and leave the others out."""
+    """Return a table's features the names that a model knows, and leave the others out."""
     if list(table.numbers) == schema.numeric and list(table.words) == schema.text:
         numbers, words = table.numbers, table.words
     else:
@@ -135,7 +135,7 @@ def stream_aligned(
 
 
 def _place_columns(schema: Schema, grid: Grid, fill_absent: bool, say: Say) -> dict[str, int]:
-    """Give the place in the new file of each training column that it has."""
+    """Return the place in the new file of each training column that it has."""
     features = schema.numeric + schema.text
     if not names.is_numbered(grid.names) and not names.is_numbered(schema.columns):
         places = match_by_name(schema, grid.names, fill_absent, say)

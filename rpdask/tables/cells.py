@@ -131,7 +131,7 @@ def label_key(label: str) -> str:
 
 
 def tidy_labels(cells: "pd.Series[Any]") -> tuple["pd.Series[Any]", list[str]]:
-    """Give each class its commonest spelling. Also list the spellings that were merged."""
+    """Return each class its commonest spelling. Also list the spellings that were merged."""
     spellings: dict[str, list[str]] = {}
     for spelling, _ in sorted(cells.value_counts().items(), key=lambda pair: (-pair[1], pair[0])):
         if spelling.strip() not in MISSING:

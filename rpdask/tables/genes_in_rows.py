@@ -100,7 +100,7 @@ def _split_off_rows(grid: Grid, request: Request) -> tuple[Request, list[str], l
 
 
 def _find_rows_of_words(grid: Grid, chunks: list[pd.DataFrame], samples: list[int]) -> set[int]:
-    """Give the lines, near the top or bottom, that hold words and no numbers."""
+    """Return the lines, near the top or bottom, that hold words and no numbers."""
     found = set()
     some = samples[:_CELLS_TO_JUDGE]
     for edge in chunks[0].iloc[:_EDGE, some], chunks[-1].iloc[-_EDGE:, some]:

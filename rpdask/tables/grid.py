@@ -85,7 +85,7 @@ class Grid(ABC):
     def resume(
         self, first: pd.DataFrame, rest: Iterator[pd.DataFrame], written: set[int], more: set[int]
     ) -> Iterator[pd.DataFrame]:
-        """Give all the chunks of a reading begun with `written`, which now gains `more` columns.
+        """Return all the chunks of a reading begun with `written`, which now gains `more` columns.
 
         It starts again if the first chunk may have lost a leading zero, or an ID such as NA.
         """
@@ -96,7 +96,7 @@ class Grid(ABC):
         return chain([first], rest)
 
     def numbers(self, chunk: pd.DataFrame, columns: Sequence[int]) -> Floats:
-        """Give these columns as floats, or name the first cell that is no number."""
+        """Return these columns as floats, or name the first cell that is no number."""
         part = chunk.iloc[:, list(columns)]
         unparsed = [j for j, dtype in enumerate(part.dtypes) if dtype.kind not in "biuf"]
         if unparsed:
@@ -127,7 +127,7 @@ class Grid(ABC):
         return values
 
     def text(self, chunk: pd.DataFrame, column: int) -> "pd.Series[Any]":
-        """Give a column as text, in which a missing cell is empty."""
+        """Return a column as text, in which a missing cell is empty."""
         cells = as_text(chunk[column]).rename(self.names[column])
         if (code := self.declared.missing.get(column)) is not None:
             return cells.mask(cells.str.strip() == code, "")

@@ -96,7 +96,7 @@ class Passthrough:
 
 
 def preparation_of(model: Any) -> Preparation | Passthrough:
-    """Give what turns an aligned table into the rows that a model takes."""
+    """Return what turns an aligned table into the rows that a model takes."""
     preparation = getattr(model, "preparation_", None)
     if preparation is None:
         return Passthrough.of_arrays(model)

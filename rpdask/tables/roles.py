@@ -59,7 +59,7 @@ class Roles:
         self._roles: dict[int, tuple[Role, str]] = {}
 
     def give(self, columns: Collection[int], role: Role, reason: str = "") -> None:
-        """Give a role to those of the columns that have none yet."""
+        """Return a role to those of the columns that have none yet."""
         for j in columns:
             self._roles.setdefault(j, (role, reason))
 
@@ -77,7 +77,7 @@ class Roles:
         return sorted({*self.having("ID"), *named})
 
     def textual(self) -> set[int]:
-        """Give the columns whose cells are wanted as they are written."""
+        """Return the columns whose cells are wanted as they are written."""
         special = {j for j in (self.label, self.groups, self.batch) if j is not None}
         return {*special, *self.ids(), *self.encoded}
 
@@ -87,7 +87,7 @@ class Roles:
 
 
 def assign_by_name(grid: Grid, request: Request) -> Roles:
-    """Give the roles that need no look at the cells, in a table with a sample in each row."""
+    """Return the roles that need no look at the cells, in a table with a sample in each row."""
     roles = Roles(grid)
     dropped = names.find_columns(request.drop, grid.names, "drop")
     encoded = names.find_columns(request.encode, grid.names, "encode")
@@ -156,7 +156,7 @@ def _find_label(grid: Grid, request: Request, taken: Collection[int | None]) -> 
 
 
 def assign_by_cells(roles: Roles, request: Request, first: pd.DataFrame) -> None:
-    """Give the remaining columns their roles, from the first chunk of rows."""
+    """Return the remaining columns their roles, from the first chunk of rows."""
     grid = roles.grid
     rest = roles.undecided()
     text = _text_columns(grid, first, rest)
@@ -198,7 +198,7 @@ def assign_by_cells(roles: Roles, request: Request, first: pd.DataFrame) -> None
 def assign_samples(
     grid: Grid, request: Request, first: pd.DataFrame, known_genes: Collection[str]
 ) -> Roles:
-    """Give the columns their roles in a table with a gene in each row."""
+    """Return the columns their roles in a table with a gene in each row."""
     if request.encode or request.id_column is False:
         raise OptionError(
             "with genes in rows, one column names the genes and the samples are numbers, so "

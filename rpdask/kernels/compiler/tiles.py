@@ -32,7 +32,7 @@ class Tiles:
 
         @intrinsic
         def width(_: Any, like: types.Array) -> Any:
-            """Give the number of lanes, as a constant, for floats of the type of `like`."""
+            """Return the number of lanes, as a constant, for floats of the type of `like`."""
             return types.int64(like), lambda *_: INT64(lanes_of(like).width)
 
         @intrinsic

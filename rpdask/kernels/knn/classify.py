@@ -46,7 +46,7 @@ class _Count(NamedTuple):
 
 
 def scored_rows(layout: ClassBounds) -> Queries:
-    """Give each of the layout's scored rows as a query."""
+    """Return each of the layout's scored rows as a query."""
     classes = labels_of(layout.scored)
     own_points = np.arange(len(classes) if layout.leave_out else 0)
     return Queries(int(layout.scored[0]), classes, np.ones_like(classes), own_points)

@@ -87,7 +87,7 @@ def measure(points: Floats, start: int, stop: int, queries: Floats, distances: F
 
 @subroutine
 def measure_several(points: Floats, i: int, queries: Floats) -> Any:
-    """Give the distances to `N_ACCUMULATORS` points. Summed together, they hide their latency."""
+    """Return the distances to `N_ACCUMULATORS` points. Summed together, they hide their latency."""
     sums = accumulators(full(queries, 0.0))
     for j in range(len(queries)):
         sums = add_squared_gaps(points, (j, i), load(queries, j), sums)
@@ -142,7 +142,7 @@ def _in_order(x: Any, y: Any) -> Any:
 
 @subroutine
 def tie_limit(distance: Any, size: Any, queries: Floats) -> Any:
-    """Give the largest distance that ties with `distance`, for queries of length `size`."""
+    """Return the largest distance that ties with `distance`, for queries of length `size`."""
     radius = sqrt(distance)
     if is_float32(queries):
         radius += _FLOAT32_TIE * (radius + size) + _UNDERFLOW
@@ -153,7 +153,7 @@ def tie_limit(distance: Any, size: Any, queries: Floats) -> Any:
 
 @subroutine
 def lengths(queries: Floats) -> Any:
-    """Give the Euclidean length of each query."""
+    """Return the Euclidean length of each query."""
     squares = full(queries, 0.0)
     for j in range(len(queries)):
         squares += load(queries, j) * load(queries, j)
@@ -202,7 +202,7 @@ def choose_winners(
 def _count_votes(
     voters: Floats, bounds: Integers, radius: Any, precedence: Integers, work: Workspace
 ) -> Any:
-    """Give the class with most voters within `radius`, and 1 where only precedence decides."""
+    """Return the class with most voters within `radius`, and 1 where only precedence decides."""
     winner = doubt = nearest = nearest_limit = full(voters, 0.0)
     most = full(voters, -1.0)
     for g in precedence:

@@ -164,7 +164,7 @@ def _open_leaves(radius: Any, tree: Tree, work: Workspace) -> np.int64:
 
 @subroutine
 def _to_children(queries: Floats, tree: Tree, level: int, parent: int) -> Any:
-    """Give the distances to a box's four children, which are on `level`."""
+    """Return the distances to a box's four children, which are on `level`."""
     first = tree.level_starts[level] + parent * _CHILDREN
     s0 = s1 = s2 = s3 = full(queries, 0.0)
     for j in range(len(queries)):

@@ -155,7 +155,7 @@ class _Head:
         return max(_filled(row) for row in self.rows[first:] if len(row) == self.width)
 
     def name_columns(self, header: int) -> list[str]:
-        """Give each column a name of its own."""
+        """Return each column a name of its own."""
         top = self.rows[header]
         starts = [row[0] for row in self.rows[header + 1 :]]
         if len(top) < self.width and _filled(top) < self.filled:
