@@ -40,8 +40,8 @@ def score(model, X_train, X_test, y_train, y_test):
     proba, truth = model.predict_proba(X_test), y_test[:, None] == model.classes_
     return {
         "error": 100 * np.mean(model.classes_[proba.argmax(axis=1)] != y_test),
-        "brier": np.square(proba - truth).sum(axis=1).mean(),
-        "auc": metrics.roc_auc_score(truth, proba),
+        "brier": float(np.square(proba - truth).sum(axis=1).mean()),
+        "auc": float(metrics.roc_auc_score(truth, proba)),
     }
 
 

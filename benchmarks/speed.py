@@ -82,7 +82,7 @@ def measure(base, n, p, n_new, weak, n_blocks):
     X, y, X_new = X[:n], y[:n], X[n:]
     rng = np.random.default_rng(0)
     estimate = "training" if base == "LDA" else "loo"
-    repeats = 1 if n_blocks < B1 or (base == "knn" and n > 200) else 25
+    repeats = 1 if n_blocks < B1 or (base == "knn" and n > 200) else 8
     call = f"RPChoose(X, c(y), X_new, {D}, {B2}, '{base}', c{GRID}, 'Gaussian', '{estimate}')"
     in_r = seconds_in_r("RPEnsemble", call, min(repeats, 3), X=X, y=y, X_new=X_new)
 

@@ -13,8 +13,10 @@ from processes import python
 from samples import blobs
 
 import rpdask
-from rpdask.kernels import rescaling, trees
+from rpdask.data.folds import sort_by_class
+from rpdask.kernels import chunked, kmeans, rescaling, trees
 from rpdask.kernels.compiler import cache, processor
+from rpdask.kernels.scoring import ClassBounds
 
 NAME = "rpdask.kernels.example"
 
@@ -150,6 +152,11 @@ def use_every_kernel(n_rows, d):
     projected = X.T[None].copy()
     grown = trees.grow(projected, np.sort(y), 2, np.ones(1, np.uint64))
     results.append(trees.vote(projected, grown))
+    results.append(kmeans.kmeans(X.T, 3, 2, np.uint64(1))[0])
+    _, bounds = sort_by_class(y)
+    for pooled in True, False:
+        rules = chunked.fit_rules(chunked.find_moments(projected, bounds, pooled))
+        results.append(chunked.score_rows(projected, ClassBounds(bounds, bounds, True), rules)[1])
     return results
 
 

@@ -21,7 +21,7 @@ from rpdask.kernels.frames import orthonormalize
 _MAX_ROWS = 5000  # Beyond, factoring K takes minutes.
 _MIN_EIGENVALUE = 1e-8  # As a share of the largest. A smaller one counts as zero.
 _TOLERANCE = 1e-9
-_CELLS_LIFTED_AT_ONCE = 2**20
+_CELLS_LIFTED_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def fit(columns: Floats, bounds: Integers, quadratic: bool) -> Discriminants:
 
 
 def score(columns: Floats, rules: Discriminants, layout: ClassBounds | None = None) -> Floats:
-    """Return (n_classes, n_rows) scores: of training rows left out, or with no layout of new rows."""
+    """Find (n_classes, n_rows) scores: of training rows left out, or with no layout of new rows."""
     n_classes = rules.intercepts.shape[1]
     n_rows = columns.shape[1]
     if layout is None:

@@ -116,7 +116,7 @@ Expect = Callable[[Densities], tuple[float, Sums]]
 
 
 def expectation_over(columns: Floats) -> Expect:
-    """Return the E step for rows in memory. All its calls must have the same number of components."""
+    """Return the E step for rows in memory. Its calls must all have as many components."""
     memory: list[expectation.Workspace] = []
 
     def expect(densities: Densities) -> tuple[float, Sums]:
