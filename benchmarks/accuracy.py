@@ -10,7 +10,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from problems import SET_ASIDE, all_problems, split
+from problems import all_problems, split
 from report import print_table
 from sklearn import ensemble, linear_model, metrics, preprocessing, svm
 from sklearn.pipeline import make_pipeline
@@ -61,13 +61,8 @@ def summarise(results):
     for n, rows in results.groupby("n"):
         errors = rows.pivot_table("error", ["kind", "set"], "method", sort=False)
         errors = errors[[method for method in METHODS if method in errors]]
-        aside = errors.index.get_level_values("set").isin(SET_ASIDE)
         means = {f"**mean, {kind}**": part.mean() for kind, part in errors.groupby("kind")}
-        means |= {
-            "**mean, tuned on**": errors[~aside].mean(),
-            "**mean, set aside**": errors[aside].mean(),
-        }
-        table = errors.droplevel("kind").rename(lambda name: name + " †" * (name in SET_ASIDE))
+        table = errors.droplevel("kind")
         table = pd.concat([table, pd.DataFrame({**means, "**mean, all**": errors.mean()}).T])
         print_table(f"Test error (%), up to {n} training rows", table.round(1))
         others = rows.groupby("method")[["brier", "auc"]].mean().T

@@ -10,7 +10,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parent.parent / "docs"
-N_REAL = 15  # The real sets come first in their table.
 
 
 def table_under(page, heading):
@@ -21,23 +20,28 @@ def table_under(page, heading):
 
 
 def draw_speed(ax):
-    ratios = table_under("benchmarks.md", "## Against R")["times R"].astype(int)[::-1]
-    ax.bar_label(ax.barh(ratios.index, ratios, 0.6), padding=3)
-    ax.set(xlabel="Times as fast as R's RPEnsemble, on one core", xlim=(0, 1.12 * ratios.max()))
+    ratios = table_under("benchmarks.md", "## Against R")[::-1]
+    places = np.arange(len(ratios))
+    for name, shift in ("AVX-512", 0.2), ("AVX2", -0.2):
+        bars = ax.barh(places + shift, ratios[name].astype(int), 0.38, label=name)
+        ax.bar_label(bars, padding=3, fontsize=8)
+    ax.set_yticks(places, ratios.index)
+    ax.set(xlabel="Times as fast as R's RPEnsemble, on one core", xmargin=0.12)
     ax.set_title("Speed, by base and rows x features", loc="left")
+    ax.legend(frameon=False, loc="center right")
 
 
 def draw_accuracy(ax):
-    errors = table_under("automatic.md", "### Up to 200 training rows")
+    errors = table_under("automatic.md", "### Every set")
     errors = errors[~errors.index.str.startswith("**")].astype(float)
-    real, ends = np.arange(len(errors)) < N_REAL, (0, 60)
-    for rows, name, marker in (real, "real data", "o"), (~real, "simulated", "^"):
-        ax.scatter(errors["forest"][rows], errors["auto"][rows], 24, marker=marker, label=name)
-    ax.plot(ends, ends, color="grey", linewidth=0.8, zorder=0)
-    ax.text(43, 46, "equal error", color="grey", ha="right")
-    ax.set(xlabel="Random forest's test error, %", ylabel="Automatic ensemble's, %")
-    ax.set(xlim=(-1, 60), ylim=(-1, 60))
-    ax.set_title(f"Accuracy on {len(errors)} sets of up to 200 rows", loc="left")
+    aside = errors.index.str.endswith("†")
+    for rows, name, marker in (~aside, "tuned on", "o"), (aside, "set aside", "^"):
+        ax.scatter(errors["logistic"][rows], errors["rpdask"][rows], 24, marker=marker, label=name)
+    ax.plot((0, 48), (0, 48), color="grey", linewidth=0.8, zorder=0)
+    ax.text(41, 43, "equal error", color="grey", ha="right")
+    ax.set(xlabel="Logistic regression's test error, %", ylabel="Automatic ensemble's, %")
+    ax.set(xlim=(-1, 48), ylim=(-1, 48))
+    ax.set_title(f"Accuracy on {len(errors)} real wide sets", loc="left")
     ax.legend(frameon=False, loc="upper left")
 
 

@@ -9,11 +9,6 @@ from sklearn.model_selection import train_test_split
 
 from rpdask.datasets import make_paper_model
 
-# No choice in the automatic ensemble was made by looking at these.
-SET_ASIDE = {
-    *("arrhythmia", "mice", "musk2", "colon", "wine", "digits"),
-    *("counts, 6 classes", "binary, weak", "weak, correlated", "12 classes"),
-}
 N_SIMULATED = 2000
 
 

@@ -18,6 +18,7 @@ from rpdask.fitting.planning import EnsembleSettings, LabelledRows, plan_search
 from rpdask.fitting.runner import Runner
 
 MAX_ROWS = 2000  # Of more, a sample is clustered, and the others are assigned to its clusters.
+_MAX_TESTED_ROWS = 400  # The test runs k-means thousands of times, and needs few rows.
 LEVEL = 0.02  # Of the test for any clusters at all.
 STABLE = 0.85  # The mean Jaccard index from which Hennig calls a cluster highly stable.
 
@@ -116,7 +117,8 @@ def _test(
 ) -> Floats:
     widths = {candidate.k: candidate.n_coordinates for candidate in candidates}
     seed = derive_seed(runner.seed, "rotations")
-    test = significance.RotationTest(embedding, components, widths, seed)
+    tested = np.sort(shuffler(seed).permutation(len(components))[:_MAX_TESTED_ROWS])
+    test = significance.RotationTest(embedding, components[tested], widths, seed)
     n_runs = significance.N_ROTATIONS + 1
     seconds = test.seconds_per_rotation
     batches = split(n_runs, runner.executor.batch_size(n_runs * seconds, seconds))

@@ -1,5 +1,6 @@
 """The regressor that chooses its own configuration."""
 
+import warnings
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from rpdask._files import PathLike
@@ -162,7 +164,9 @@ class AutoRPEnsembleRegressor(AutomaticMixin, TakesSparse, RegressorMixin, Estim
         some_rows = source.take(spaced_rows(len(amounts), _ROWS_TO_INSPECT))
         are_curves = self.scalings is not None or looks_like_curves(some_rows)
         members = regressor_members(are_curves, has_groups=groups is not None)
-        fitted = self._fit_members(source, target, groups, members)
+        # The lasso only weighs the features for a ridge, so it need not converge fully.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = self._fit_members(source, target, groups, members)
         residuals, self.n_independent_ = target.blend_residuals(fitted.held_out, fitted.weights)
         self.residuals_ = np.sort(residuals) * scale.unit
         self.target_mean_ = float(scale.mean)

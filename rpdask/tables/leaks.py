@@ -95,8 +95,10 @@ def without_coded_labels(table: Table, kept: Sequence[str], genes_in_rows: bool)
     coded = []
     for j in sorted({*range(values.shape[1])[:5], *range(values.shape[1])[-5:]}):
         levels = np.unique(values[:, j])
-        pairs = np.unique(np.c_[values[:, j], codes], axis=0)
-        one_to_one = _is_whole(levels).all() and len(levels) == len(pairs) == codes.max() + 1
+        if len(levels) != codes.max() + 1 or not _is_whole(levels).all():
+            continue
+        pairs = np.searchsorted(levels, values[:, j]) * len(levels) + codes
+        one_to_one = len(np.unique(pairs)) == len(levels)
         # In a table of genotypes or mutations, a real feature may look the same.
         if one_to_one and np.isin(values[:, :1000], levels).mean() < 0.5 and levels.max() < 10:
             coded.append(table.numbers.columns[j])

@@ -107,7 +107,7 @@ class Delimited(Grid):
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False),
+                pyarrow.csv.ReadOptions(column_names=list(types)),
                 pyarrow.csv.ParseOptions(delimiter=self.separator),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, null_values=MISSING, decimal_point=self.notation.decimal
@@ -189,7 +189,8 @@ class Delimited(Grid):
         for j in set(as_written):
             chunk.isetitem(j, pd.Series(texts[chunk[j].to_numpy()], dtype=object))
         chunk.index = pd.Index(rows)
-        return chunk
+        # pandas holds each column apart until a copy joins them, and wide tables then slice slowly.
+        return chunk.copy() if len(self.names) > _MAX_COLUMNS_FOR_ARROW else chunk
 
 
 def _head(lines: Iterator[str]) -> list[str]:
