@@ -56,7 +56,7 @@ class Rule(NamedTuple):
         slopes = self.discriminants.slopes[0, 1:] * factor  # The first class's are zero.
         scores = np.zeros((len(self.prior_ratios), X.shape[0]))
         with np.errstate(over="ignore", invalid="ignore"):
-            scores[1:] = slopes @ X.T - (slopes @ center)[:, None]
+            scores[1:] = slopes @ X.astype(np.float64, copy=False).T - (slopes @ center)[:, None]
         scores += self.discriminants.intercepts.T
         return scores if np.abs(scores).max() < 1e300 else None
 

@@ -85,16 +85,18 @@ def _rounded(value: float) -> str:
 
 def _sizes(rows: Matrix) -> Floats:
     """Find, in each row that has any, the value that 1% of its nonzero values reach."""
-    if sparse.issparse(rows):
-        stored = sparse.csr_array(rows)
-        cells = np.split(stored.data, stored.indptr[1:-1])
-    else:
-        cells = list(np.asarray(rows))
-    sizes = []
-    for row in cells:
-        values = np.abs(row[:: len(row) // _MAX_COLUMNS + 1], dtype=np.float64)
-        values = values[(values > 0) & (values < np.inf)]
-        if len(values):
-            n_above = max(len(values) // 100, min(2, len(values) // 2))
-            sizes.append(np.partition(values, -1 - n_above)[-1 - n_above])
-    return np.array(sizes)
+    if not sparse.issparse(rows):
+        return _sizes_of_dense(np.asarray(rows))
+    stored = sparse.csr_array(rows)
+    cells = np.split(stored.data, stored.indptr[1:-1])
+    return np.concatenate([_sizes_of_dense(row[None]) for row in cells])
+
+
+def _sizes_of_dense(rows: Floats) -> Floats:
+    values = np.abs(rows[:, :: rows.shape[1] // _MAX_COLUMNS + 1], dtype=np.float64)
+    values[~np.isfinite(values)] = 0
+    values.sort(axis=1)
+    n_nonzero = np.count_nonzero(values, axis=1)
+    n_above = np.maximum(n_nonzero // 100, np.minimum(2, n_nonzero // 2))
+    has_any = np.flatnonzero(n_nonzero)
+    return values[has_any, -1 - n_above[has_any]]

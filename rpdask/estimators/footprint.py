@@ -55,7 +55,7 @@ def automatic_bytes(source: RowSource, normalization: Normalization, n_classes: 
         # The features that trees pick, some multiple of the square root, are made dense.
         workspace += 1000 * n_trial_rows * n_features**0.5
     n_cells = min(n_rows, MAX_ROWS) * cells_per_row
-    bytes_per_cell = 25 if n_cells <= MAX_SMALL_CELLS else 7
+    bytes_per_cell = 25 if n_cells <= MAX_SMALL_CELLS else 5
     if normalization.kind is not None or n_rows > MAX_ROWS:
         bytes_per_cell += 4
     pairs_of_rows = 15 * n_trial_rows**2
