@@ -57,7 +57,7 @@ def automatic_bytes(source: RowSource, normalization: Normalization, n_classes: 
     n_cells = min(n_rows, MAX_ROWS) * cells_per_row
     bytes_per_cell = 25 if n_cells <= MAX_SMALL_CELLS else 5
     if normalization.kind is not None or n_rows > MAX_ROWS:
-        bytes_per_cell += 4
+        bytes_per_cell += 6  # For the copy, which is float32 or float64.
     pairs_of_rows = 15 * n_trial_rows**2
     held_out_scores = 800 * n_trial_rows * n_classes  # Of every member and setting.
     by_feature = 400 * n_features
