@@ -18,6 +18,7 @@ from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay
 from sklearn.preprocessing import StandardScaler
 
 from rpdask._typing import Floats
+from rpdask.data.sources import spaced_rows
 from rpdask.estimators.convergence import error_by_blocks
 
 __all__ = [
@@ -332,7 +333,7 @@ class ClassViewDisplay(_Display):
         >>> from rpdask.plotting import ClassViewDisplay
         >>> display = ClassViewDisplay.from_data(X, y)
         """
-        rows = np.linspace(0, len(y) - 1, min(len(y), _MAX_POINTS)).astype(int)
+        rows = spaced_rows(len(y), _MAX_POINTS)
         # Clipping keeps one wild cell from taking a component for itself.
         scaled = np.clip(StandardScaler().fit_transform(np.asarray(X)[rows]), -4, 4)
         with np.errstate(invalid="ignore"):

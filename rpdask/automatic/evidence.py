@@ -7,6 +7,7 @@ coefficients. It is in units of the rows' total variance.
 import numpy as np
 
 from rpdask._typing import Floats
+from rpdask.data.sources import spaced_rows
 
 _PENALTIES = np.logspace(-5, 2, 29)
 _MAX_ROWS = 600  # The ratio does not depend on the number of rows, so some are enough.
@@ -14,7 +15,7 @@ _MAX_ROWS = 600  # The ratio does not depend on the number of rows, so some are 
 
 def penalty_from_kernel(kernel: Floats, targets: Floats) -> float:
     """Find the likeliest penalty, from the rows' inner products in units of their variance."""
-    some = np.linspace(0, len(kernel) - 1, min(len(kernel), _MAX_ROWS)).astype(np.int64)
+    some = spaced_rows(len(kernel), _MAX_ROWS)
     kernel = kernel[np.ix_(some, some)]
     means = kernel.mean(axis=0)
     spectrum, axes = np.linalg.eigh(kernel - means - means[:, None] + means.mean())

@@ -15,7 +15,7 @@ from rpdask._typing import Floats
 from rpdask.cells.readers import check_visible
 from rpdask.cells.reading import Cells, row_numbers_only, settle_labels
 from rpdask.data.chunks import Chunk, Chunks
-from rpdask.data.sources import ChunkedSource
+from rpdask.data.sources import ChunkedSource, spaced_rows
 from rpdask.messages import counted
 from rpdask.tables.alignment import in_levels, stream_aligned
 from rpdask.tables.building import build_from_rows
@@ -55,7 +55,7 @@ class RowGroups(Parquet):
     def sample(self) -> "RowGroups":
         """Keep the first rows of a few evenly spaced row groups."""
         groups = self._groups()
-        places = np.unique(np.linspace(0, len(groups) - 1, _GROUPS_IN_SAMPLE).astype(int))
+        places = spaced_rows(len(groups), _GROUPS_IN_SAMPLE)
         part = self._narrowed([groups[place] for place in places])
         part._max_rows = max(_CELLS_IN_SAMPLE // (len(self.names) * len(places)), 20)
         return part

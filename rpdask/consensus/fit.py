@@ -9,6 +9,7 @@ import numpy as np
 from rpdask._typing import Floats, Integers, Matrix
 from rpdask.consensus import merging, significance
 from rpdask.consensus.embedding import Embedding, learn_embedding
+from rpdask.data.folds import random_rows
 from rpdask.data.seeds import derive_seed, shuffler
 from rpdask.ensemble.blocks import Blocks
 from rpdask.ensemble.search import Search
@@ -51,11 +52,6 @@ class Clustering(NamedTuple):
 def count_coordinates(k: int) -> int:
     """Choose how many principal components are searched for k clusters."""
     return 2 * k + 8
-
-
-def sample_rows(n_rows: int, seed: int) -> Integers:
-    """Choose the rows that are clustered."""
-    return np.sort(shuffler(seed).permutation(n_rows)[:MAX_ROWS])
 
 
 def fit_clustering(
@@ -117,7 +113,7 @@ def _test(
 ) -> Floats:
     widths = {candidate.k: candidate.n_coordinates for candidate in candidates}
     seed = derive_seed(runner.seed, "rotations")
-    tested = np.sort(shuffler(seed).permutation(len(components))[:_MAX_TESTED_ROWS])
+    tested = random_rows(len(components), _MAX_TESTED_ROWS, shuffler(seed))
     test = significance.RotationTest(embedding, components[tested], widths, seed)
     n_runs = significance.N_ROTATIONS + 1
     seconds = test.seconds_per_rotation

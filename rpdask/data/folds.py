@@ -83,6 +83,11 @@ def sample_rows(
     return np.sort(chosen)
 
 
+def random_rows(n_rows: int, size: int, rng: np.random.RandomState) -> Integers:
+    """Choose up to `size` rows that have neither classes nor groups, in increasing order."""
+    return np.sort(rng.permutation(n_rows)[:size])
+
+
 def find_originals(X: Matrix) -> Integers:
     """Find the first row that each row is a copy of, which is mostly the row itself.
 

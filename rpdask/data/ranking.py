@@ -1,9 +1,12 @@
 """Replace each feature by its rank among the training rows, which tames skew and outliers."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from rpdask._typing import Floats, Matrix
+from rpdask.data.sources import spaced_rows
 from rpdask.kernels.rescaling import place
 
 _KNOTS = 32
@@ -17,7 +20,7 @@ def learn_knots(X: Matrix) -> Floats:
     A value's rank is later interpolated between these knots.
     """
     n_rows = X.shape[0]
-    sample = X[np.linspace(0, n_rows - 1, min(n_rows, _MAX_ROWS)).astype(int)]
+    sample: Any = X[spaced_rows(n_rows, _MAX_ROWS)]
     if sparse.issparse(sample):
         sample = sample.tocsc()
     picks = np.linspace(0, sample.shape[0] - 1, _KNOTS).round().astype(int)

@@ -19,9 +19,10 @@ from rpdask.consensus.fit import (
     Candidate,
     count_coordinates,
     fit_clustering,
-    sample_rows,
 )
 from rpdask.consensus.markers import marker_effects
+from rpdask.data.folds import random_rows
+from rpdask.data.seeds import shuffler
 from rpdask.ensemble.learners.kmeans import KMeans
 from rpdask.ensemble.learners.mixture import Clusters
 from rpdask.ensemble.projections import ProjectionKind
@@ -181,7 +182,9 @@ class RPEnsembleClustering(TakesSparse, ClusterMixin, Estimator):
             open_runner(settings.check_run_options(self), lambda: digest(rows)) as runner,
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
-            sample = rows[sample_rows(n_rows, runner.seed)] if n_sampled < n_rows else rows
+            sample = rows
+            if n_sampled < n_rows:
+                sample = rows[random_rows(n_rows, MAX_ROWS, shuffler(runner.seed))]
             fitted = fit_clustering(sample, candidates, self.normalize, runner)
         self.embedding_ = fitted.embedding
         self.blocks_, self.numbering_, self.stabilities_ = fitted.consensus

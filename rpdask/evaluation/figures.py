@@ -11,6 +11,7 @@ from sklearn.metrics import roc_curve
 
 from rpdask import plotting
 from rpdask._typing import Floats
+from rpdask.data.sources import spaced_rows
 from rpdask.evaluation.cross_validation import Votes
 from rpdask.evaluation.findings import Findings
 from rpdask.evaluation.fits import Training
@@ -209,7 +210,7 @@ def _draw_calibration(findings: Findings, ax: Axes) -> None:
 def _draw_samples(findings: Findings, ax: Axes) -> None:
     samples = findings.splits.train
     n_rows = int(np.clip(_MAX_VIEWED_CELLS // len(samples.names), 20, _MAX_POINTS))
-    some = samples.take(np.unique(np.linspace(0, len(samples) - 1, n_rows).astype(np.int64)))
+    some = samples.take(spaced_rows(len(samples), n_rows))
     X = Training(findings.estimator, some).numbers
     plotting.ClassViewDisplay.from_data(
         X if isinstance(X, np.ndarray) else X.toarray(), some.y, ax=ax
